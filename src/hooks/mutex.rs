@@ -7,9 +7,8 @@
 use super::hook::{Answer, Parker, Pass, hooks};
 use crate::sched::{Call, Limit, Loop, Reason, Subject, Verdict, Wait, WaitQueue};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
-use crate::sys::lock::Lock;
+use crate::sys::per_process::PerProcess;
 use libc::{c_int, pid_t, pthread_mutex_t};
-use once_cell::race::OnceBox;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI32, AtomicUsize};
@@ -51,17 +50,10 @@ impl Fields {
 }
 
 /// For each mutex's address, its queue and how many goroutines use that.
-type Queues = BTreeMap<usize, (Box<WaitQueue>, usize)>;
-
-fn queues() -> &'static Lock<Queues> {
-    static QUEUES: OnceBox<Lock<Queues>> = OnceBox::new();
-    QUEUES.get_or_init(Box::default)
-}
+static QUEUES: PerProcess<BTreeMap<usize, (Box<WaitQueue>, usize)>> = PerProcess::new();
 
 pub fn forget_waiters() {
-    if WAITERS.swap(0, Relaxed) != 0 {
-        std::mem::forget(std::mem::take(&mut *queues().lock()));
-    }
+    WAITERS.store(0, Relaxed);
 }
 
 #[cold]
@@ -96,15 +88,15 @@ unsafe fn contend(mutex: *mut pthread_mutex_t) -> Answer<c_int> {
 /// Runs `attempt`, and says whether the owner was by then blocked in turn by the caller, perhaps through others.
 /// Such loops would never switch, and the goroutines that hold their mutexes are parked.
 fn blocked_by(thread: pid_t, owner: pid_t, attempt: impl FnOnce() -> c_int) -> (c_int, bool) {
-    static OWNERS: Lock<BTreeMap<pid_t, pid_t>> = Lock::new(BTreeMap::new());
-    Call::reenter(|_| OWNERS.lock().insert(thread, owner));
+    static OWNERS: PerProcess<BTreeMap<pid_t, pid_t>> = PerProcess::new();
+    Call::reenter(|_| OWNERS.with(|owners| owners.insert(thread, owner)));
     let status = attempt();
-    Call::reenter(|_| {
-        let mut owners = OWNERS.lock();
+    let is_in_cycle = |owners: &mut BTreeMap<pid_t, pid_t>| {
         owners.remove(&thread);
         let chain = std::iter::successors(Some(owner), |blocked| owners.get(blocked).copied());
-        (status, chain.take(owners.len() + 1).any(|each| each == thread))
-    })
+        chain.take(owners.len() + 1).any(|each| each == thread)
+    };
+    (status, Call::reenter(|_| OWNERS.with(is_in_cycle)))
 }
 
 fn other_loop(thread: pid_t) -> Option<&'static Loop> {
@@ -118,30 +110,29 @@ fn park(address: usize) {
     let wait = Wait::open(&call, &REASON, &limit).on(Subject::Object(address));
     let waiter = wait.waiter(std::ptr::null_mut());
     WAITERS.fetch_add(1, SeqCst);
-    {
-        let mut queues = queues().lock();
+    QUEUES.with(|queues| {
         let (queue, users) = queues.entry(address).or_default();
         *users += 1;
         // SAFETY: the waiter stays in place until it is removed, below.
         unsafe { queue.push_back(&waiter) };
-    }
+    });
     wait.park(&call, &mut limit);
-    let mut queues = queues().lock();
-    let (queue, users) = queues.get_mut(&address).expect("it has a user");
-    // SAFETY: it was pushed to this queue.
-    unsafe { queue.remove(&waiter) };
-    *users -= 1;
-    if *users == 0 {
-        queues.remove(&address);
-    }
+    QUEUES.with(|queues| {
+        let (queue, users) = queues.get_mut(&address).expect("it has a user");
+        // SAFETY: it was pushed to this queue.
+        unsafe { queue.remove(&waiter) };
+        *users -= 1;
+        if *users == 0 {
+            queues.remove(&address);
+        }
+    });
     WAITERS.fetch_sub(1, Relaxed);
 }
 
 #[cold]
 fn wake_first(address: usize) {
     let Some(call) = Call::enter_unless_inside() else { return };
-    let first =
-        queues().lock().get_mut(&address).and_then(|(queue, _)| Some(queue.claim_first()?.finish(Verdict::Retry)));
+    let first = QUEUES.with(|queues| Some(queues.get_mut(&address)?.0.claim_first()?.finish(Verdict::Retry)));
     if let Some(first) = first {
         first.wake(&call);
     }

@@ -183,6 +183,16 @@ impl Service<'_> {
 
     fn accept(&self, call: &Call, timeout: i64) -> Result {
         let socket = self.listener.accept(call, &mut Limit::new(timeout))?;
+        loop {
+            match self.hand_over(call, Shared::of(&*socket)) {
+                // This client waits for room as those in the backlog do.
+                Err(Error::NO_MEMORY | Error::STACKS) => sched::sleep(call, PAUSE_WHEN_EXHAUSTED)?,
+                result => return result,
+            }
+        }
+    }
+
+    fn hand_over(&self, call: &Call, socket: Shared<Socket>) -> Result {
         let connection = Box::into_raw(heap::try_box((self, socket))?);
         // SAFETY: the goroutine takes the box over, and is in `all`, which `serve` waits for.
         let job = unsafe { Job::new(run_connection, connection.cast()) };

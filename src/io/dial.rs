@@ -17,13 +17,10 @@ const HEAD_START: i64 = 300 * MILLISECOND;
 impl Socket {
     pub fn dial(call: &Call, network: Network, address: &[u8], limit: &mut Limit) -> Result<Shared<Self>> {
         let addresses = network.resolve(call, address, host::LOOPBACK, limit)?;
-        let new = Self::blank(call, Traits::of(network), None)?;
-        let socket = match network.version {
-            Some(_) => race(call, network, &addresses, limit)?,
-            None => connect_locally(call, network, &addresses[0], limit)?,
-        };
-        new.descriptor.own(socket.into());
-        Ok(new)
+        Self::around(call, Traits::of(network), None, || match network.version {
+            Some(_) => race(call, network, &addresses, limit),
+            None => connect_locally(call, network, &addresses[0], limit),
+        })
     }
 
     /// Two Unix sockets that are connected to each other.
@@ -32,7 +29,8 @@ impl Socket {
             return Err(Error::NETWORK);
         }
         let (one, other) = call.outside(|| new_pair(network))?;
-        Ok([Self::own(call, one, Traits::of(network), None)?, Self::own(call, other, Traits::of(network), None)?])
+        let own = |end| Self::around(call, Traits::of(network), None, || Ok(end));
+        Ok([own(one)?, own(other)?])
     }
 }
 

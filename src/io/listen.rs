@@ -92,7 +92,7 @@ impl Socket {
             match call.outside(|| bind(network, address, options)) {
                 Ok((socket, file)) => {
                     let traits = Traits { is_listener: network.kind != Type::DGRAM, ..Traits::of(network) };
-                    return Self::own(call, socket, traits, file);
+                    return Self::around(call, traits, file, || Ok(socket));
                 }
                 Err(error) if error.is_errno(libc::EAFNOSUPPORT) || error.is_errno(libc::EADDRNOTAVAIL) => {
                     first_failure.get_or_insert(error);
@@ -114,8 +114,7 @@ impl Socket {
             true if poll::is_ready(listener.as_raw_fd(), libc::POLLIN)? => Ok(Progress::Done(None)),
             true => Err(Error::from_errno(libc::EAGAIN)),
         };
-        let new = Self::blank(call, Traits { is_listener: false, is_blocking: false, ..traits }, None)?;
-        let connection = descriptor.in_turn(call, purpose, Direction::Read, limit, |limit| {
+        let accept = |limit: &mut Limit| {
             loop {
                 // No flag keeps one accept from blocking, and another process may take the connection first.
                 let accepted = match descriptor.retry(call, purpose, Direction::Read, limit, attempt)? {
@@ -128,8 +127,9 @@ impl Socket {
                     _ => {}
                 }
             }
-        })?;
-        new.descriptor.own(connection.into());
-        Ok(new)
+        };
+        Self::around(call, Traits { is_listener: false, is_blocking: false, ..traits }, None, || {
+            descriptor.in_turn(call, purpose, Direction::Read, limit, accept)
+        })
     }
 }

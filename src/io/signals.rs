@@ -5,16 +5,14 @@
 
 use crate::sched::{Call, Shared};
 use crate::sync::Channel;
-use crate::sys::lock::Lock;
+use crate::sys::per_process::PerProcess;
 use crate::sys::signal::Mask;
 use crate::sys::trap::{LAST_SIGNAL, Trap, bit, signals_in};
-use crate::sys::{Error, Result, fork, thread};
-use once_cell::race::OnceBox;
+use crate::sys::{Error, Result, thread};
 use std::ffi::c_int;
 
 #[derive(Default)]
 struct Hub {
-    generation: u32,
     trap: Option<&'static Trap>,
     subscriptions: Vec<(Shared<Channel>, u64)>,
     has_thread: bool,
@@ -24,17 +22,14 @@ struct Hub {
 
 /// Runs `work` under the lock, and drops the channels that it lets go of afterwards.
 fn with_hub<T>(call: &Call, work: impl FnOnce(&mut Hub) -> T) -> T {
-    static HUB: OnceBox<Lock<Hub>> = OnceBox::new();
-    let mut hub = HUB.get_or_init(Box::default).lock();
-    if hub.generation != fork::generation() {
-        // A parent's may be half changed.
-        std::mem::forget(std::mem::replace(&mut *hub, Hub { generation: fork::generation(), ..Hub::default() }));
-    }
-    let before = hub.subscriptions.len() as isize;
-    let result = work(&mut hub);
-    let ended: Vec<_> = hub.subscriptions.extract_if(.., |(_, signals)| *signals == 0).collect();
-    call.runtime().add_external_wakers(hub.subscriptions.len() as isize - before);
-    drop(hub);
+    static HUB: PerProcess<Hub> = PerProcess::new();
+    let (result, ended) = HUB.with(|hub| {
+        let before = hub.subscriptions.len() as isize;
+        let result = work(hub);
+        let ended: Vec<_> = hub.subscriptions.extract_if(.., |(_, signals)| *signals == 0).collect();
+        call.runtime().add_external_wakers(hub.subscriptions.len() as isize - before);
+        (result, ended)
+    });
     drop(ended);
     result
 }

@@ -9,7 +9,7 @@ use crate::sys::transfer::{self, Buffer, RawAddress};
 use crate::sys::{Error, Result};
 use socket2::{Domain, SockRef, TcpKeepalive, Type};
 use std::net::Shutdown;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 use std::time::Duration;
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -33,7 +33,7 @@ pub(super) struct Traits {
     pub is_blocking: bool,
 }
 
-// SAFETY: it is `repr(C)`, and `blank` makes the header.
+// SAFETY: it is `repr(C)`, and `around` makes the header.
 unsafe impl Object for Socket {
     const KIND: Kind = Kind::new(b"gSck");
 }
@@ -81,28 +81,25 @@ pub(super) fn set_keepalive(socket: &socket2::Socket, period: Duration) -> std::
 }
 
 impl Socket {
-    /// Its descriptor has yet to own a number. Whoever makes a connection calls this first, as the peer would see it drop.
-    pub(super) fn blank(call: &Call, traits: Traits, file: Option<SocketFile>) -> Result<Shared<Self>> {
-        let descriptor = Descriptor::new(call)?;
-        Shared::new(Self { header: Header::new::<Self>(), traits, descriptor, file: file.map(Box::new) })
-    }
-
-    pub(super) fn own(
+    /// Calls `open` once nothing else can fail, as a peer would see its connection drop.
+    pub(super) fn around(
         call: &Call,
-        socket: socket2::Socket,
         traits: Traits,
         file: Option<SocketFile>,
+        open: impl FnOnce() -> Result<socket2::Socket>,
     ) -> Result<Shared<Self>> {
-        Self::blank(call, traits, file).inspect(|new| new.descriptor.own(socket.into()))
+        let descriptor = Descriptor::new(call)?;
+        let new = Shared::new(Self { header: Header::new::<Self>(), traits, descriptor, file: file.map(Box::new) })?;
+        new.descriptor.own(open()?.into());
+        Ok(new)
     }
 
     /// # Safety
     /// The caller owns the descriptor, and gives it up if this succeeds.
     pub unsafe fn adopt(call: &Call, socket: BorrowedFd) -> Result<Shared<Self>> {
-        let new = Self::blank(call, Traits::find(SockRef::from(&socket))?, None)?;
         // SAFETY: the caller's promise.
-        new.descriptor.own(unsafe { OwnedFd::from_raw_fd(socket.as_raw_fd()) });
-        Ok(new)
+        let take = || Ok(unsafe { socket2::Socket::from_raw_fd(socket.as_raw_fd()) });
+        Self::around(call, Traits::find(SockRef::from(&socket))?, None, take)
     }
 
     pub fn is_stream(&self) -> bool {

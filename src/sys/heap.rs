@@ -6,18 +6,18 @@
 //! - `fork` takes no lock, so a child may find the heap half changed. It then starts a new one. Each block
 //!   ends in its heap's epoch, and blocks of an older heap are never freed.
 //! - A reserve lets small allocations that cannot report failure succeed when memory has run out.
-//!   [`try_allocate`] fails rather than leave the heap without it.
+//!   [`try_allocate`] leaves it alone.
 
 use super::atomic::Backoff;
+use super::reserve::Reserve;
 use super::segments::Segments;
 use super::{Error, Result, tls};
 use dlmalloc::Dlmalloc;
 use std::alloc::{GlobalAlloc, Layout};
 use std::cell::UnsafeCell;
-use std::ptr::{NonNull, null_mut};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-const RESERVE_BYTES: usize = 512 << 10;
 const MIN_ALIGN: usize = 16;
 const CLASS_BYTES: usize = 32;
 const CLASSES: usize = 16;
@@ -31,8 +31,8 @@ struct Heap {
 
 struct Arena {
     blocks: Dlmalloc<Segments>,
-    reserve: *mut u8,
-    /// The bytes of all blocks but the reserve.
+    reserve: Dlmalloc<Reserve>,
+    /// The bytes of all blocks.
     used: usize,
 }
 
@@ -51,25 +51,35 @@ static HEAP: Heap =
     Heap { locked: AtomicBool::new(false), epoch: AtomicU8::new(0), arena: UnsafeCell::new(Arena::EMPTY) };
 
 impl Arena {
-    const EMPTY: Self = Self { blocks: Dlmalloc::new_with_allocator(Segments::new()), reserve: null_mut(), used: 0 };
+    const EMPTY: Self = Self {
+        blocks: Dlmalloc::new_with_allocator(Segments::new()),
+        reserve: Dlmalloc::new_with_allocator(Reserve),
+        used: 0,
+    };
 
     fn allocate(&mut self, size: usize, align: usize, may_use_reserve: bool) -> *mut u8 {
-        // SAFETY: sizes are not zero, alignments are powers of two, and the reserve is freed as it was made.
-        unsafe {
-            if self.reserve.is_null() && !may_use_reserve {
-                self.reserve = self.blocks.malloc(RESERVE_BYTES, MIN_ALIGN);
-                if self.reserve.is_null() {
-                    return null_mut();
-                }
-            }
-            let mut block = self.blocks.malloc(size, align);
-            if block.is_null() && may_use_reserve && !self.reserve.is_null() {
-                self.blocks.free(std::mem::take(&mut self.reserve), RESERVE_BYTES, MIN_ALIGN);
-                block = self.blocks.malloc(size, align);
-            }
-            self.used += if block.is_null() { 0 } else { size };
-            block
+        // SAFETY: sizes are not zero, and alignments are powers of two.
+        let mut block = unsafe { self.blocks.malloc(size, align) };
+        if block.is_null() && may_use_reserve {
+            // SAFETY: as above.
+            block = unsafe { self.reserve.malloc(size, align) };
         }
+        self.used += if block.is_null() { 0 } else { size };
+        block
+    }
+
+    /// # Safety
+    /// This arena made the block with this size and alignment, and nothing uses it.
+    unsafe fn free(&mut self, block: *mut u8, size: usize, align: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if Reserve::holds(block) {
+                self.reserve.free(block, size, align)
+            } else {
+                self.blocks.free(block, size, align)
+            }
+        }
+        self.used -= size;
     }
 }
 
@@ -97,10 +107,7 @@ impl Heap {
         // SAFETY: the caller's promise.
         unsafe {
             if block.add(size - 1).read() == self.epoch.load(Ordering::Relaxed) {
-                self.with_arena(|arena| {
-                    arena.blocks.free(block, size, align);
-                    arena.used -= size;
-                });
+                self.with_arena(|arena| arena.free(block, size, align));
             }
         }
     }
@@ -130,29 +137,9 @@ impl Heap {
             if !block.is_null() {
                 // SAFETY: the block has `size` bytes.
                 unsafe { block.add(size - 1).write(self.epoch.load(Ordering::Relaxed)) };
-            } else if may_use_reserve {
-                return self.allocate_last_resort(size, layout.align().max(MIN_ALIGN));
             }
             block
         })
-    }
-
-    /// A forked child may have neither a reserve nor address space, and must yet make its runtime. These blocks
-    /// pass for an earlier heap's, so they are never released.
-    #[cold]
-    fn allocate_last_resort(&self, size: usize, align: usize) -> *mut u8 {
-        const BYTES: usize = 64 << 10;
-        static mut SPACE: [u8; BYTES] = [0; BYTES];
-        static USED: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-        let take = |used: usize| used.checked_add(size)?.checked_add(align).filter(|&end| end <= BYTES);
-        let Ok(start) = USED.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take) else { return null_mut() };
-        // SAFETY: the bytes that were just taken are the caller's alone, and hold the aligned block.
-        unsafe {
-            let room = (&raw mut SPACE).cast::<u8>().add(start);
-            let block = room.add(room.align_offset(align));
-            block.add(size - 1).write(self.epoch.load(Ordering::Relaxed).wrapping_sub(1));
-            block
-        }
     }
 }
 
@@ -182,6 +169,7 @@ unsafe impl GlobalAlloc for Heap {
         Self::unpreempted(|cache| unsafe {
             if let (Some(cache), Some(class)) = (cache, class)
                 && cache.lengths[class] < CACHED_PER_CLASS
+                && !Reserve::holds(block)
             {
                 block.cast::<Option<NonNull<u8>>>().write(cache.first[class]);
                 cache.first[class] = NonNull::new(block);

@@ -13,9 +13,11 @@ pub mod list;
 pub mod lock;
 pub mod mapping;
 pub mod message;
+pub mod per_process;
 pub mod poll;
 #[cfg(feature = "quarantine")]
 mod quarantine;
+mod reserve;
 pub mod scan;
 pub mod segments;
 pub mod signal;

@@ -1,7 +1,8 @@
 // Running out of something fails the call that needs it, and harms nothing that runs.
 #include "support/crowd.h"
-#include "support/net.h"
+#include "support/http.h"
 
+#include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -89,6 +90,24 @@ ANY_TEST(lack_of_memory_neither_drops_a_connection_nor_makes_one) {
     CHECK_OK(gort_accept(listener, 10 * SECOND, &socket));
     CHECK_EQ(read_byte(socket), 5);
     CHECK_STATUS(gort_accept(listener, 20 * MS, &socket), GORT_ETIMEOUT);
+}
+
+GO_TEST(http_client_waits_until_a_goroutine_can_start, "procs=1") {
+    const site *web = OPEN_SITE();
+    CHECK_TEXT(ask(web, GET("/hello")), HELLO);
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)web->port), {htonl(INADDR_LOOPBACK)}, {0}};
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    crowd parked = {0};
+    leave_address_space(8 << 20);
+    CHECK_STATUS(grow_crowd(&parked, TOO_MANY), -ENOMEM);
+    CHECK_SYS(connect(client, (struct sockaddr *)&address, sizeof address));
+    CHECK_OK(gort_sleep(50 * MS));
+    set_soft_limit(RLIMIT_AS, RLIM_INFINITY);
+    gort_socket *conn;
+    CHECK_OK(gort_socket_adopt(client, &conn));
+    say(conn, GET("/hello"));
+    CHECK_TEXT(hear_until(conn, "hello"), HELLO);
+    release_crowd(&parked);
 }
 
 static void churn_heap(UNUSED void *arg) {

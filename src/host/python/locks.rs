@@ -17,10 +17,9 @@ use crate::hooks::{Parker, Redirect};
 use crate::sched::{self, Call, Limit, Shared};
 use crate::sync::Channel;
 use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
-use crate::sys::lock::Lock;
-use crate::sys::{Error, Result, fork};
+use crate::sys::per_process::PerProcess;
+use crate::sys::{Error, Result};
 use libc::{c_char, c_int, clockid_t, sem_t, timespec};
-use once_cell::race::OnceBox;
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
@@ -42,12 +41,8 @@ pub enum LockCall {
     Cancelled,
 }
 
-#[derive(Default)]
-struct Table {
-    generation: u32,
-    /// For each semaphore's address, its channel and how many wait.
-    waits: BTreeMap<usize, (Shared<Channel>, usize)>,
-}
+/// For each semaphore's address, its channel and how many wait.
+type Waits = BTreeMap<usize, (Shared<Channel>, usize)>;
 
 /// Counts waiters by their semaphore's address, so that most posts need not look in the table.
 fn waiters_near(semaphore: *mut sem_t) -> &'static AtomicU32 {
@@ -55,13 +50,9 @@ fn waiters_near(semaphore: *mut sem_t) -> &'static AtomicU32 {
     &COUNTS[semaphore as usize % COUNTS.len()]
 }
 
-fn with_waits<R>(_call: &Call, work: impl FnOnce(&mut BTreeMap<usize, (Shared<Channel>, usize)>) -> R) -> R {
-    static TABLE: OnceBox<Lock<Table>> = OnceBox::new();
-    let mut table = TABLE.get_or_init(Box::default).lock();
-    if std::mem::replace(&mut table.generation, fork::generation()) != fork::generation() {
-        std::mem::forget(std::mem::take(&mut table.waits));
-    }
-    work(&mut table.waits)
+fn with_waits<R>(_call: &Call, work: impl FnOnce(&mut Waits) -> R) -> R {
+    static WAITS: PerProcess<Waits> = PerProcess::new();
+    WAITS.with(work)
 }
 
 unsafe extern "C" fn post(semaphore: *mut sem_t) -> c_int {

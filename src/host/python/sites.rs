@@ -7,8 +7,7 @@ use super::api::api;
 use super::current::Current;
 use super::object::{Obj, Owned, Py, Raised, made};
 use crate::sched::{Call, Goroutine};
-use crate::sys::lock::Lock;
-use once_cell::race::OnceBox;
+use crate::sys::per_process::PerProcess;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -75,12 +74,14 @@ impl Site {
     }
 
     fn keep(text: String) -> &'static Self {
-        static ALL: OnceBox<Lock<BTreeMap<&'static str, &'static Site>>> = OnceBox::new();
-        let (_call, mut all) = (Call::enter(), ALL.get_or_init(Box::default).lock());
-        all.get(&*text).copied().unwrap_or_else(|| {
-            let site = &*Box::leak(Box::new(Self(text)));
-            all.insert(&site.0, site);
-            site
+        static ALL: PerProcess<BTreeMap<&'static str, &'static Site>> = PerProcess::new();
+        let _call = Call::enter();
+        ALL.with(|all| {
+            all.get(&*text).copied().unwrap_or_else(|| {
+                let site = &*Box::leak(Box::new(Self(text)));
+                all.insert(&site.0, site);
+                site
+            })
         })
     }
 
