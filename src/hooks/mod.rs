@@ -39,9 +39,11 @@ pub fn install() -> Result {
 /// decides for itself when to call its [`Redirect::original`]. It may be repeated. Call it outside the runtime.
 pub fn redirect(objects: Objects, redirects: &[&'static Redirect]) -> Result {
     static IS_WATCHING_FORKS: AtomicBool = AtomicBool::new(false);
-    if !IS_WATCHING_FORKS.swap(true, Ordering::Relaxed) {
+    // The flag is set afterwards, as a fork may come in between. Handlers that run twice do no harm.
+    if !IS_WATCHING_FORKS.load(Ordering::Acquire) {
         // SAFETY: the handler stays mapped for good.
         unsafe { libc::pthread_atfork(None, Some(socket::note_fork), Some(begin_child)) };
+        IS_WATCHING_FORKS.store(true, Ordering::Release);
     }
     let own = [
         child::REDIRECTS,

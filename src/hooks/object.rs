@@ -1,6 +1,7 @@
 //! Loaded ELF objects, and the slots through which they reach other objects' functions.
 
 use crate::sys::arch::{R_ABSOLUTE, R_GLOB_DAT, R_JUMP_SLOT, page_size};
+use crate::sys::fork;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
@@ -63,7 +64,7 @@ fn visit(mut visitor: &mut dyn FnMut(&dl_phdr_info) -> bool) {
         unsafe { !(*visitor.cast::<&mut dyn FnMut(&dl_phdr_info) -> bool>())(&*info) }.into()
     }
     // SAFETY: the visitor outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) };
+    fork::holds_off(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) });
 }
 
 pub fn census() -> Census {

@@ -5,7 +5,7 @@
 
 use super::object::{self, Census, Listed, Target};
 use crate::sys::lock::Lock;
-use crate::sys::{Result, arch};
+use crate::sys::{Result, arch, fork};
 use once_cell::race::OnceBox;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, c_void};
@@ -83,9 +83,9 @@ struct State {
     complete: Option<Census>,
 }
 
-fn state() -> &'static Lock<State> {
+fn with_state<R>(work: impl FnOnce(&mut State) -> R) -> R {
     static STATE: OnceBox<Lock<State>> = OnceBox::new();
-    STATE.get_or_init(Box::default)
+    fork::holds_off(|| work(&mut STATE.get_or_init(Box::default).lock()))
 }
 
 /// The definition that the loader binds `name` to, or zero.
@@ -111,39 +111,39 @@ fn find(name: &CStr) -> usize {
 pub(super) fn add(objects: Objects, redirects: impl IntoIterator<Item = &'static Redirect>) {
     let is_new = |redirect: &&Redirect| objects != Objects::All || redirect.original.load(Ordering::Relaxed) == 0;
     let found: Vec<_> = redirects.into_iter().filter(is_new).map(|redirect| (redirect, find(redirect.name))).collect();
-    let state = &mut *state().lock();
-    for (redirect, original) in found.into_iter().filter(|(_, original)| *original != 0) {
-        let (rules, replacement) = (state.rules.entry(redirect.name).or_default(), redirect.replacement as usize);
-        if rules.iter().any(|(covered, target)| *covered == objects && target.replacement == replacement) {
-            continue;
+    with_state(|state| {
+        for (redirect, original) in found.into_iter().filter(|(_, original)| *original != 0) {
+            let (rules, replacement) = (state.rules.entry(redirect.name).or_default(), redirect.replacement as usize);
+            if rules.iter().any(|(covered, target)| *covered == objects && target.replacement == replacement) {
+                continue;
+            }
+            let beneath = rules.iter().rfind(|(covered, _)| *covered == Objects::All);
+            redirect.original.store(beneath.map_or(original, |(_, target)| target.replacement), Ordering::Release);
+            rules.push((objects, Target { replacement, original }));
+            state.done.clear();
+            state.complete = None;
         }
-        let beneath = rules.iter().rfind(|(covered, _)| *covered == Objects::All);
-        redirect.original.store(beneath.map_or(original, |(_, target)| target.replacement), Ordering::Release);
-        rules.push((objects, Target { replacement, original }));
-        state.done.clear();
-        state.complete = None;
-    }
+    });
 }
 
 /// Applies the rules to every object that does not follow them yet.
 pub(super) fn refresh() -> Result {
     let census = object::census();
-    {
-        let mut state = state().lock();
-        if state.complete == Some(census) {
-            return Ok(());
-        }
+    let is_complete = with_state(|state| {
         if std::mem::replace(&mut state.removed, census.removed) != census.removed {
             state.done.clear();
         }
+        state.complete == Some(census)
+    });
+    if !is_complete {
+        object::list().iter().try_for_each(apply)?;
+        with_state(|state| state.complete = Some(census));
     }
-    object::list().iter().try_for_each(apply)?;
-    state().lock().complete = Some(census);
     Ok(())
 }
 
 fn apply(listed: &Listed) -> Result {
-    if state().lock().done.contains(&listed.base) {
+    if with_state(|state| state.done.contains(&listed.base)) {
         return Ok(());
     }
     let Some(object) = listed.hold() else { return Ok(()) };
@@ -151,14 +151,15 @@ fn apply(listed: &Listed) -> Result {
         Objects::All => true,
         Objects::Containing(address) => listed.contains(address),
     };
-    let mut state = state().lock();
-    if !object.soname().is_some_and(|name| LEFT_ALONE.contains(&name)) {
-        object.rewrite(|name| {
-            let usual =
-                || ALIASES.iter().find(|(alias, _)| *alias == name).and_then(|(_, usual)| state.rules.get(usual));
-            Some(state.rules.get(name).or_else(usual)?.iter().rfind(|(objects, _)| covers(*objects))?.1)
-        })?;
-    }
-    state.done.insert(listed.base);
-    Ok(())
+    with_state(|state| {
+        if !object.soname().is_some_and(|name| LEFT_ALONE.contains(&name)) {
+            object.rewrite(|name| {
+                let usual =
+                    || ALIASES.iter().find(|(alias, _)| *alias == name).and_then(|(_, usual)| state.rules.get(usual));
+                Some(state.rules.get(name).or_else(usual)?.iter().rfind(|(objects, _)| covers(*objects))?.1)
+            })?;
+        }
+        state.done.insert(listed.base);
+        Ok(())
+    })
 }

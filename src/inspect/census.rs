@@ -3,7 +3,7 @@
 use crate::sched::{self, Activity, Call, Goroutine, Pause, Sighting, Stance, Viewpoint};
 use crate::sys::clock::MICROSECOND;
 use crate::sys::frames::{Frames, Unwinder, Words};
-use crate::sys::futex;
+use crate::sys::{fork, futex};
 use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 
@@ -123,5 +123,5 @@ fn with_loader_locked(mut work: &mut dyn FnMut()) {
         1
     }
     // SAFETY: the callback runs once, for the program itself, and the lock is recursive.
-    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut work).cast()) };
+    fork::holds_off(|| unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut work).cast()) });
 }

@@ -2,7 +2,7 @@
 
 use crate::sched::{Call, lock_thread, seed_next_loop, unlock_thread};
 use crate::sys::signal::{Chained, Mask};
-use crate::sys::{Error, Result, message};
+use crate::sys::{Error, Result, fork, message};
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::ops::RangeInclusive;
@@ -76,10 +76,12 @@ fn watch_for_crashes() {
         }
     }
     static ONCE: std::sync::Once = std::sync::Once::new();
-    ONCE.call_once(|| {
-        ON_ABORT.install(on_signal, Mask::asynchronous());
-        ON_FAULT.install(on_signal, Mask::asynchronous());
-        // SAFETY: the function stays mapped.
-        unsafe { libc::atexit(on_exit) };
+    fork::holds_off(|| {
+        ONCE.call_once(|| {
+            ON_ABORT.install(on_signal, Mask::asynchronous());
+            ON_FAULT.install(on_signal, Mask::asynchronous());
+            // SAFETY: the function stays mapped.
+            unsafe { libc::atexit(on_exit) };
+        })
     });
 }

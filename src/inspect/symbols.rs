@@ -1,6 +1,6 @@
 //! From addresses to the user's functions and lines.
 
-use crate::sys::mapping;
+use crate::sys::{fork, mapping};
 use std::ffi::{CStr, c_void};
 
 #[derive(Clone)]
@@ -29,9 +29,11 @@ pub fn user_code_at(address: usize) -> Vec<Place> {
     }
     let mut places = Vec::new();
     // `resolve` steps back a byte, as for a return address.
-    backtrace::resolve((address + 1) as *mut c_void, |symbol| {
-        let line = symbol.filename().zip(symbol.lineno()).map(|(file, line)| format!("{}:{line}", file.display()));
-        places.extend(symbol.name().map(|name| Place { function: format!("{name:#}"), line }));
+    fork::holds_off(|| {
+        backtrace::resolve((address + 1) as *mut c_void, |symbol| {
+            let line = symbol.filename().zip(symbol.lineno()).map(|(file, line)| format!("{}:{line}", file.display()));
+            places.extend(symbol.name().map(|name| Place { function: format!("{name:#}"), line }));
+        })
     });
     // Linked statically, gort is told apart by its files, or without line tables by its names.
     let is_ours = |place: &Place| {

@@ -1,12 +1,13 @@
 //! A forked child gets a fresh runtime, and none of its parent's goroutines.
 //!
-//! Nothing is locked before the fork: glibc then takes malloc's lock, which a preempted goroutine may hold,
+//! No lock of the runtime's is taken before the fork: glibc then takes malloc's, which a preempted goroutine may hold,
 //! and the runtime must stay free to resume that one. Instead, locks and lists carry their generation.
 
 use super::Call;
 use super::group::Group;
 use super::machine::Machine;
 use super::runtime::Runtime;
+use crate::sys::fork;
 use std::sync::atomic::Ordering;
 
 /// Runs when the library is loaded. Objects are allocated before there is a runtime, and a child must have its
@@ -17,7 +18,7 @@ static WATCH: extern "C" fn() = watch;
 
 extern "C" fn watch() {
     // SAFETY: the handler stays mapped for good.
-    unsafe { libc::pthread_atfork(None, None, Some(begin_child)) };
+    unsafe { libc::pthread_atfork(Some(fork::prepare), Some(fork::resume_parent), Some(begin_child)) };
 }
 
 /// Makes a static link keep the object file that registers the handler.
@@ -26,7 +27,7 @@ pub fn link_handler() {
 }
 
 extern "C" fn begin_child() {
-    crate::sys::fork::begin_child();
+    fork::begin_child();
     super::observe::begin_child();
     super::debugger::publish(&[]);
     let Some(parent) = Runtime::existing() else { return };

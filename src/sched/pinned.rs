@@ -14,11 +14,12 @@ use super::machine::Machine;
 use super::processor::{LOOK_INTERVAL, Processor};
 use super::simulation::Simulation;
 use super::stacks::StackSize;
+use super::workers::Workers;
 use super::{Call, Goroutine, Job, Options, Place, Reason, Session, Unstarted, Wakeups, handoff, switch};
 use crate::sys::clock;
 use crate::sys::{Error, Result, heap};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicPtr, Ordering};
 
 /// Loops are reused and never freed, as descriptors and goroutine records point to them.
 pub struct Loop {
@@ -33,9 +34,11 @@ pub struct Loop {
     is_in_conversation: Cell<bool>,
     pub(super) lending: Lending,
     pub(super) simulation: Simulation,
+    /// The loop that was made before it. See [`Loops`].
+    older: Cell<Option<&'static Loop>>,
 }
 
-// SAFETY: only the thread that runs the loop uses the cells.
+// SAFETY: only the thread that runs the loop uses the cells, but for `older`, which is fixed before others see it.
 unsafe impl Sync for Loop {}
 
 impl Loop {
@@ -59,16 +62,11 @@ impl Loop {
         first.and(session.close(call))
     }
 
-    pub(super) fn acquire(call: &Call, host: Option<&'static dyn Host>, seed: Option<u64>) -> Result<&'static Self> {
-        let runtime = call.runtime();
-        let stack_size = host.map_or(Ok(runtime.stacks.default_size), |host| {
-            StackSize::at_least(host.stack_size().max(runtime.stacks.default_size.bytes()))
-        })?;
-        let this = runtime.loops.acquire(|| {
-            let home = Box::leak(heap::try_box(Home::new(true)?)?);
-            let processor = Box::leak(heap::try_box(Processor::new(runtime.workers()?, home, 0))?);
-            Ok(Box::leak(heap::try_box(Self {
-                processor,
+    fn make(workers: &'static Workers) -> Result<&'static Self> {
+        let home = &*Box::leak(heap::try_box(Home::new(true)?)?);
+        let made = heap::try_box(Processor::new(workers, home, 0)).and_then(|processor| {
+            heap::try_box(Self {
+                processor: Box::leak(processor),
                 driver: Goroutine::default(),
                 host: Cell::new(None),
                 thread: AtomicI32::new(0),
@@ -76,8 +74,18 @@ impl Loop {
                 is_in_conversation: Cell::new(false),
                 lending: Lending::default(),
                 simulation: Simulation::default(),
-            })?))
+                older: Cell::new(None),
+            })
+        });
+        Ok(Box::leak(made.inspect_err(|_| home.poller.retire())?))
+    }
+
+    pub(super) fn acquire(call: &Call, host: Option<&'static dyn Host>, seed: Option<u64>) -> Result<&'static Self> {
+        let runtime = call.runtime();
+        let stack_size = host.map_or(Ok(runtime.stacks.default_size), |host| {
+            StackSize::at_least(host.stack_size().max(runtime.stacks.default_size.bytes()))
         })?;
+        let this = runtime.loops.acquire(|| Self::make(runtime.workers()?))?;
         this.processor.home.poller.open().inspect_err(|_| runtime.loops.release(this))?;
         this.host.set(host);
         this.set_seed(seed);
@@ -131,7 +139,7 @@ impl Loop {
     }
 
     pub fn on_thread(call: &Call, thread: libc::pid_t) -> Option<&'static Self> {
-        call.runtime().loops.all.lock().iter().copied().find(|each| each.thread.load(Ordering::Relaxed) == thread)
+        call.runtime().loops.all().find(|each| each.thread.load(Ordering::Relaxed) == thread)
     }
 
     /// For the loop's own thread.
@@ -258,16 +266,25 @@ impl Loop {
     }
 }
 
-/// Every loop that the runtime has made.
+/// Every loop that the runtime has made. One store adds a loop, so a forked child finds the chain whole.
 #[derive(Default)]
 pub struct Loops {
-    all: crate::sys::lock::Lock<Vec<&'static Loop>>,
+    newest: AtomicPtr<Loop>,
     free: crossbeam_queue::SegQueue<&'static Loop>,
 }
 
 impl Loops {
     fn acquire(&self, make: impl FnOnce() -> Result<&'static Loop>) -> Result<&'static Loop> {
-        self.free.pop().map_or_else(|| make().inspect(|new| self.all.lock().push(new)), Ok)
+        self.free.pop().map_or_else(|| make().inspect(|new| self.add(new)), Ok)
+    }
+
+    fn add(&self, new: &'static Loop) {
+        let link = |older: *mut Loop| {
+            // SAFETY: the pointer is null or a loop, and those are never freed.
+            new.older.set(unsafe { older.as_ref() });
+            Some(std::ptr::from_ref(new).cast_mut())
+        };
+        let _ = self.newest.fetch_update(Ordering::AcqRel, Ordering::Acquire, link);
     }
 
     fn release(&self, done: &'static Loop) {
@@ -275,11 +292,13 @@ impl Loops {
         self.free.push(done);
     }
 
-    pub fn all(&self) -> Vec<&'static Loop> {
-        self.all.lock().clone()
+    /// Newest first.
+    pub fn all(&self) -> impl Iterator<Item = &'static Loop> + use<> {
+        // SAFETY: as in `add`.
+        std::iter::successors(unsafe { self.newest.load(Ordering::Acquire).as_ref() }, |each| each.older.get())
     }
 
     pub fn close_inherited(&self) {
-        self.all.lock().iter().for_each(|each| each.processor.home.poller.close_inherited());
+        self.all().for_each(|each| each.processor.home.poller.close_inherited());
     }
 }

@@ -77,7 +77,7 @@ impl Pause {
         };
         let (own, stack) = (suspended_at(goroutine), goroutine.stack.get()?.range());
         let is_within = |pointer: &StackPointer| stack.contains(&pointer.address());
-        let drivers = || call.runtime().loops.all().into_iter().filter_map(|each| suspended_at(each.driver()));
+        let drivers = || call.runtime().loops.all().filter_map(|each| suspended_at(each.driver()));
         let pointer = own.or_else(|| drivers().find(is_within))?;
         let start = pointer.address();
         // SAFETY: nothing is resumed during the pause.

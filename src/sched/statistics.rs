@@ -50,7 +50,7 @@ impl Statistics {
         let runtime = call.runtime();
         let idle = Self { processors: runtime.max_processors(), heap_used: heap::used_bytes(), ..Self::default() };
         let Some(workers) = runtime.started() else { return idle };
-        let loops = runtime.loops.all().into_iter().map(|pinned| pinned.processor());
+        let loops = runtime.loops.all().map(|pinned| pinned.processor());
         let queues: Vec<_> = (workers.processors().map(|processor| processor.queue.len()))
             .chain(loops.map(|processor| processor.queue.len() + processor.home.queue.len()))
             .collect();

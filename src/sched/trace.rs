@@ -113,7 +113,7 @@ pub fn start(call: &Call) -> Result {
     drop(recording);
     fence(Ordering::SeqCst);
     let runtime = call.runtime();
-    let loops = runtime.loops.all().into_iter().map(Loop::processor);
+    let loops = runtime.loops.all().map(Loop::processor);
     runtime.started().into_iter().flat_map(Workers::processors).chain(loops).for_each(|each| each.shortcut.close());
     Ok(())
 }

@@ -1,8 +1,18 @@
-//! The fork generation, by which a child tells its parent's state from its own.
+//! The fork generation, by which a child tells its parent's state from its own, and holding a fork off.
+//!
+//! Work that [`holds_off`] a fork counts itself and then looks for forkers; a forker does the reverse. Both are `SeqCst`,
+//! so one sees the other and waits.
 
+use super::clock::{self, MICROSECOND, SECOND};
+use super::futex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+/// Other libraries' fork handlers take locks, so either side may be waiting for the other. Neither waits for ever.
+const PATIENCE: i64 = 5 * SECOND;
+
 static GENERATION: AtomicU32 = AtomicU32::new(1);
+static HOLDERS: AtomicU32 = AtomicU32::new(0);
+static FORKERS: AtomicU32 = AtomicU32::new(0);
 
 /// Never zero, and higher in a child than in its parent.
 #[inline(always)]
@@ -10,8 +20,46 @@ pub fn generation() -> u32 {
     GENERATION.load(Ordering::Relaxed)
 }
 
+/// False if patience ran out.
+fn wait_for(is_ready: impl Fn() -> bool) -> bool {
+    let until = clock::real_now() + PATIENCE;
+    while !is_ready() {
+        if clock::real_now() >= until {
+            return false;
+        }
+        futex::nap(100 * MICROSECOND);
+    }
+    true
+}
+
+/// For work whose locks or state a child could not recover, such as the loader's. Call it outside the runtime.
+pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
+    let is_clear = || FORKERS.load(Ordering::SeqCst) == 0;
+    let mut is_patient = true;
+    HOLDERS.fetch_add(1, Ordering::SeqCst);
+    while is_patient && !is_clear() {
+        HOLDERS.fetch_sub(1, Ordering::SeqCst);
+        is_patient = wait_for(is_clear);
+        HOLDERS.fetch_add(1, Ordering::SeqCst);
+    }
+    let result = work();
+    HOLDERS.fetch_sub(1, Ordering::SeqCst);
+    result
+}
+
+pub extern "C" fn prepare() {
+    FORKERS.fetch_add(1, Ordering::SeqCst);
+    wait_for(|| HOLDERS.load(Ordering::SeqCst) == 0);
+}
+
+pub extern "C" fn resume_parent() {
+    FORKERS.fetch_sub(1, Ordering::SeqCst);
+}
+
 /// Call first in a forked child, while it has one thread.
 pub fn begin_child() {
     super::heap::recover_after_fork();
     GENERATION.fetch_add(1, Ordering::Relaxed);
+    HOLDERS.store(0, Ordering::Relaxed);
+    FORKERS.store(0, Ordering::Relaxed);
 }

@@ -31,6 +31,7 @@ impl Chained {
             let mut action: libc::sigaction = zeroed();
             libc::sigaction(self.number, null(), &mut action);
             if self.previous.get_or_init(|| Box::new(action)).sa_sigaction == action.sa_sigaction {
+                self.is_spent.store(false, Ordering::Relaxed);
                 action.sa_sigaction = handler as usize;
                 action.sa_mask = blocked.0;
                 action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART;

@@ -58,9 +58,11 @@ impl Trap {
     /// Call before catching anything. It may use libc's malloc.
     pub fn watch_forks() {
         static WATCHING: AtomicBool = AtomicBool::new(false);
-        if !WATCHING.swap(true, Ordering::Relaxed) {
+        // The flag is set afterwards, as a fork may come in between. A second handler finds nothing to release.
+        if !WATCHING.load(Ordering::Acquire) {
             // SAFETY: the handler stays mapped for good.
             unsafe { libc::pthread_atfork(None, None, Some(release_in_child)) };
+            WATCHING.store(true, Ordering::Release);
         }
     }
 

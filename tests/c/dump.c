@@ -447,3 +447,28 @@ TEST(statistics_count_the_heap_in_use, "procs=1") {
     CHECK_EQ(pthread_join(thread, NULL), 0);
     CHECK_THAT(stats().heap_used, <, before + 4096);
 }
+
+static int dump_until_stopped(UNUSED void *arg) {
+    while (!stop)
+        dump();
+    return GORT_OK;
+}
+
+static void dump_a_goroutine(void) {
+    start(GOROUTINE, recv_int, int_chan(0));
+    AWAIT(strstr(dump(), "at recv_int"));
+    _exit(0);
+}
+
+// The loader's lock, and that of the debug information, stay held in a child that is forked under them.
+TEST(a_child_that_is_forked_during_a_dump_can_dump, "procs=2") {
+    chan = int_chan(0);
+    for (int i = 0; i < 1000; i++)
+        start(GOROUTINE, recv_int, chan);
+    dump();
+    task *dumper = start(THREAD, dump_until_stopped, NULL);
+    for (int i = 0; i < 30; i++)
+        CHECK_QUIET_SUCCESS(run_child(dump_a_goroutine));
+    stop = true;
+    CHECK_OK(finish(dumper));
+}

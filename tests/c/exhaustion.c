@@ -107,7 +107,9 @@ GO_TEST(http_client_waits_until_a_goroutine_can_start, "procs=1") {
     CHECK_OK(gort_socket_adopt(client, &conn));
     say(conn, GET("/hello"));
     CHECK_TEXT(hear_until(conn, "hello"), HELLO);
+    gort_socket_free(conn);
     release_crowd(&parked);
+    CHECK_OK(gort_http_shutdown(web->server, GORT_FOREVER));
 }
 
 static void churn_heap(UNUSED void *arg) {

@@ -176,7 +176,9 @@ fn keep_states_allocated() {
 /// Call it once. The threads that were counted are not in a child.
 pub fn watch_forks() {
     extern "C" fn begin_child() {
-        [&BUSY_THREADS, &STEPS, &DESTRUCTIONS].iter().for_each(|count| count.store(0, Ordering::Relaxed));
+        [&BUSY_THREADS, &STEPS, &DESTRUCTIONS, &super::gil::HUNGRY_THREADS]
+            .iter()
+            .for_each(|count| count.store(0, Ordering::Relaxed));
         IS_BUSY.set(false);
         if !is_closer() {
             CLOSER.store(0, Ordering::Relaxed);

@@ -21,7 +21,7 @@ use crate::hooks::Redirect;
 use crate::sys::tls;
 use libc::{c_int, pthread_cond_t, pthread_mutex_t, timespec};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicPtr, Ordering::Relaxed};
 
 // The values of the thread's word.
 const USUAL: usize = 0;
@@ -31,7 +31,7 @@ const DROPPING: usize = 3;
 const DROPPED: usize = 4;
 const TAKING: usize = 5;
 
-static HUNGRY_THREADS: AtomicUsize = AtomicUsize::new(0);
+pub static HUNGRY_THREADS: AtomicIsize = AtomicIsize::new(0);
 /// Written only by the GIL's holder.
 static GIL: AtomicPtr<pthread_mutex_t> = AtomicPtr::new(null_mut());
 static WAITERS: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());

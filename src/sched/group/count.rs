@@ -5,7 +5,8 @@
 //! next goroutine of the group on its P. So the shared count seldom changes.
 //!
 //! While its count is not zero, a group holds a reference to itself and one credit of the group it is
-//! counted in. Nobody adds to a count until it has that credit, or an outer group could end too soon.
+//! counted in. Nobody adds to a count until it has that credit, or an outer group could end too soon. Nor does
+//! it leave zero for good until the waiters have been told of that zero, so reusing a group hides its end from none.
 
 use super::{Group, Role};
 use crate::sched::goroutine::{Duty, Goroutine};
@@ -37,7 +38,12 @@ impl Group {
 
     fn count_one(&self) {
         let risen = Self::ancestors(Some(self)).take_while(|group| group.add_credit()).count();
+        let mut backoff = Backoff::default();
+        while Self::ancestors(Some(self)).take(risen).any(|group| group.owes_ending.load(Ordering::Acquire)) {
+            backoff.wait();
+        }
         for group in Self::ancestors(Some(self)).take(risen) {
+            group.owes_ending.store(true, Ordering::Relaxed);
             Shared::of(group).into_raw();
             group.credits.store(1, Ordering::Release);
         }
@@ -74,10 +80,8 @@ impl Group {
         while let Some(group) = next {
             let mut state = group.state.lock();
             state.endings = state.endings.wrapping_add(1);
-            // If it has been reused meanwhile, its waiters may be waiting for the new goroutines.
-            if group.has_ended() {
-                state.awaiting_end.finish_all(Verdict::Done(Ok(())), &mut wakeups);
-            }
+            state.awaiting_end.finish_all(Verdict::Done(Ok(())), &mut wakeups);
+            group.owes_ending.store(false, Ordering::Release);
             drop(state);
             let parent =
                 group.counted_in.as_deref().filter(|parent| parent.credits.fetch_sub(1, Ordering::AcqRel) == 1);

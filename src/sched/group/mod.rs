@@ -40,6 +40,8 @@ pub struct Group {
     is_limited: AtomicBool,
     /// Set once a canceller has unlinked every member and is done with them. None is linked afterwards.
     has_dismissed_members: AtomicBool,
+    /// Set from when its count leaves zero until the waiters have been told of the next zero.
+    owes_ending: AtomicBool,
     generation: u32,
     goroutine_id: AtomicU64,
     /// How many groups it is counted in.
@@ -92,6 +94,7 @@ impl Group {
             is_cancellable: role != Role::Run || cancelled_with.is_some(),
             is_limited: AtomicBool::new(false),
             has_dismissed_members: AtomicBool::new(false),
+            owes_ending: AtomicBool::new(false),
             generation: fork::generation(),
             goroutine_id: AtomicU64::new(0),
             depth: counted_in.map_or(0, |parent| parent.depth + 1),
