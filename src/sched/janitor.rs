@@ -26,6 +26,8 @@ pub struct Janitor {
     thread_wanted: AtomicBool,
     /// Set from a thread's creation until it is listed as free, as it will answer any request before that.
     thread_arriving: AtomicBool,
+    /// Whether the system refused the last thread that was wanted.
+    was_refused: AtomicBool,
     trim_planned: AtomicBool,
     /// Workers that count against the limit.
     threads: AtomicUsize,
@@ -108,6 +110,12 @@ impl Janitor {
         self.threads.load(Ordering::SeqCst) < workers.runtime.max_threads()
     }
 
+    /// Whether a thread is wanted, and none will come for now.
+    pub fn is_out_of_threads(&self, workers: &Workers) -> bool {
+        let cannot_add = self.was_refused.load(Ordering::Relaxed) || !self.can_add_thread(workers);
+        cannot_add && self.thread_wanted.load(Ordering::SeqCst) && !self.thread_arriving.load(Ordering::SeqCst)
+    }
+
     /// The number of gort's own threads, unless one is counted that may not exist yet.
     pub fn thread_count(&self) -> Option<usize> {
         let workers = self.threads.load(Ordering::SeqCst);
@@ -152,7 +160,9 @@ impl Janitor {
     /// Returns when to try again.
     fn supply_thread(&'static self, workers: &'static Workers) -> i64 {
         let is_needed = self.thread_wanted.load(Ordering::SeqCst) && !self.thread_arriving.load(Ordering::SeqCst);
-        if !is_needed || !self.can_add_thread(workers) || self.add_worker(workers, None).is_ok() {
+        let is_refused = is_needed && self.can_add_thread(workers) && self.add_worker(workers, None).is_err();
+        self.was_refused.store(is_refused, Ordering::Relaxed);
+        if !is_refused {
             return NEVER;
         }
         if workers.idle.has_free_thread() {

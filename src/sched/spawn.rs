@@ -207,6 +207,11 @@ fn allocate(call: &Call) -> Result<&'static Goroutine> {
             None => runtime.records.take_one(&runtime.stacks),
         }
     };
+    // When memory is short, threads are too. The caller's may be the only one that could run the others.
+    let is_in_the_way = || {
+        let has_company = workers.busy_count() > usize::from(call.machine().processor.get().is_some());
+        !call.goroutine().ties.is_thread() && !has_company && workers.janitor.is_out_of_threads(workers)
+    };
     let (mut fewest_queued, mut give_up_at) = (usize::MAX, 0);
     loop {
         let error = match take() {
@@ -218,7 +223,7 @@ fn allocate(call: &Call) -> Result<&'static Goroutine> {
         let queued = runtime.goroutines().filter(is_queued).count().saturating_sub(workers.awaiting_stacks.len());
         if queued < fewest_queued {
             (fewest_queued, give_up_at) = (queued, clock::now() + PATIENCE);
-        } else if queued == 0 || clock::now() >= give_up_at {
+        } else if queued == 0 || is_in_the_way() || clock::now() >= give_up_at {
             return Err(error);
         }
         workers.ask_for_caches();

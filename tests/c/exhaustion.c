@@ -23,6 +23,17 @@ ANY_TEST(go_fails_when_address_space_runs_out) {
     CHECK_OK(gort_run(do_nothing, NULL));
 }
 
+// A start that is short of memory waits for queued goroutines, which here only its own thread could run.
+GO_TEST(go_does_not_wait_on_the_only_thread, "procs=1 GORT_MAXTHREADS=1") {
+    crowd parked = {0};
+    leave_address_space(8 << 20);
+    CHECK_STATUS(grow_crowd(&parked, TOO_MANY), -ENOMEM);
+    gort_stats stats = {.size = sizeof stats};
+    CHECK_OK(gort_read_stats(&stats));
+    CHECK_THAT(stats.hand_offs, <, 20);
+    release_crowd(&parked);
+}
+
 // Accepting it would leave a goroutine that can never run.
 ANY_TEST(huge_stack_that_cannot_be_had_is_refused) {
     CHECK_OK(gort_run(do_nothing, NULL));

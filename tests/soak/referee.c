@@ -198,9 +198,12 @@ static void lift_limits(void) {
 
 static void nap(void) { usleep(1000 + roll(&trouble_dice, 15000)); }
 
+static atomic_long stacks_let_go;
+
 static void hold_stack(void *groups) {
     gort_wg **released_and_gone = groups;
     CHECK_OK(gort_wg_wait(released_and_gone[0], GORT_FOREVER));
+    stacks_let_go++;
     CHECK_OK(gort_wg_done(released_and_gone[1]));
 }
 
@@ -230,7 +233,11 @@ static void starve_of_memory(void) {
     // Were the limit lifted while these hold every record, the pool would grow at each shortage. They may need a
     // new thread to end, though.
     CHECK_OK(gort_wg_done(groups[0]));
-    gort_wg_wait(groups[1], 200 * MS);
+    for (long seen = -1; seen != stacks_let_go;) {
+        seen = stacks_let_go;
+        if (gort_wg_wait(groups[1], 500 * MS) == GORT_OK)
+            break;
+    }
     lift_limits();
     CHECK_OK(gort_wg_wait(groups[1], GORT_FOREVER));
     gort_wg_free(groups[0]);
