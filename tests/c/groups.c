@@ -423,7 +423,6 @@ ANY_TEST(misuse_is_refused) {
     CHECK(!goroutine);
 }
 
-enum { REUSES = 3000 };
 static gort_group *reused;
 static atomic_int rounds_begun;
 
@@ -434,7 +433,8 @@ static int announce_round(UNUSED void *arg) {
 }
 
 static int wait_in_each_round(void *gate) {
-    for (int round = 0; round < REUSES; round++) {
+    int64_t end = now_ns() + SECOND;
+    for (int round = 0; now_ns() < end; round++) {
         go_in(reused, announce_round, NULL);
         CHECK_OK(round % 2 ? gort_group_wait(reused, 20 * SECOND, NULL) : select_on(reused, GORT_ENDED, 20 * SECOND));
         CHECK_OK(send_int(gate, round));
@@ -445,13 +445,15 @@ static int wait_in_each_round(void *gate) {
 
 static int pass_gate(void *gate) { return recv_int(gate) < 0; }
 
-TEST(an_end_wakes_the_waiters_even_if_the_group_is_reused_at_once, "procs=1 GORT_PREEMPT=0") {
+TEST(an_end_wakes_the_waiters_even_if_the_group_is_reused_at_once, "alone procs=1 GORT_PREEMPT=0") {
     reused = new_group();
     gort_chan *gate = int_chan(0);
     task *waiter = start(GOROUTINE, wait_in_each_round, gate);
-    for (int round = 0; round < REUSES; round++) {
-        while (rounds_begun <= round)
+    for (int round = 0;; round++) {
+        while (rounds_begun <= round && !waiter->done)
             sched_yield();
+        if (waiter->done)
+            break;
         for (int looks = 1; gort_group_wait(reused, 0, NULL) != GORT_OK; looks++)
             if (looks % 1000 == 0)
                 sched_yield();
