@@ -22,6 +22,7 @@ const STARVED_AFTER: i64 = MILLISECOND;
 
 /// A mutex inside another object.
 #[derive(Default)]
+#[repr(C)]
 pub struct RawMutex {
     word: AtomicU32,
     state: Lock<State>,
@@ -39,7 +40,11 @@ struct State {
 impl RawMutex {
     #[inline(always)]
     pub fn try_lock(&self) -> bool {
-        self.word.fetch_or(LOCKED, Ordering::Acquire) & LOCKED == 0
+        // Guessing the word saves a load, which would wait for the last unlock.
+        match self.word.compare_exchange(0, LOCKED, Ordering::Acquire, Ordering::Relaxed) {
+            Ok(_) => true,
+            Err(word) => word & LOCKED == 0 && self.word.fetch_or(LOCKED, Ordering::Acquire) & LOCKED == 0,
+        }
     }
 
     /// `owner` is the object that holds this mutex.
@@ -163,6 +168,7 @@ impl RawMutex {
     }
 }
 
+/// `gort.h` unlocks inline if it finds this kind, and `LOCKED` alone in the word. Another layout needs another kind.
 #[repr(C)]
 pub struct Mutex {
     header: Header,
@@ -171,7 +177,7 @@ pub struct Mutex {
 
 // SAFETY: it is `repr(C)`, and `new` makes the header.
 unsafe impl Object for Mutex {
-    const KIND: Kind = Kind::new(b"gMtx");
+    const KIND: Kind = Kind::new(b"gMut");
 }
 
 impl Mutex {

@@ -26,6 +26,16 @@ ANY_TEST(unlocking_an_unlocked_mutex_changes_nothing) {
     CHECK_STATUS(gort_mutex_unlock(mutex), GORT_EINVAL);
 }
 
+ANY_TEST(the_headers_inline_unlock_knows_the_librarys_layout) {
+    mutex = gort_mutex_new();
+    CHECK_OK(gort_mutex_lock(mutex));
+    CHECK(gort_mutex_release_(mutex) && !gort_mutex_release_(mutex));
+    CHECK_OK(gort_mutex_lock_for(mutex, 0));
+    CHECK_OK((gort_mutex_unlock)(mutex));
+    CHECK_STATUS(gort_mutex_unlock(NULL), GORT_EINVAL);
+    CHECK_STATUS(gort_mutex_unlock((gort_mutex *)gort_sem_new(1)), GORT_EINVAL);
+}
+
 ANY_TEST(anyone_may_unlock_and_the_waiter_gets_it) {
     mutex = gort_mutex_new();
     CHECK_OK(gort_mutex_lock(mutex));

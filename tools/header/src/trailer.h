@@ -13,6 +13,19 @@ static __inline__ int gort_once_do_(gort_once *once, gort_fn fn, void *arg) {
 }
 #define gort_once_do(...) gort_once_do_(__VA_ARGS__)
 
+/* Saves the call while nobody waits. The type tag and the meaning of 1 and 0 in this word are in the ABI. */
+#define GORT_MUTEX_TAG_ 0x74754d67
+#define GORT_MUTEX_WORD_INDEX_ 4
+static __inline__ int gort_mutex_release_(gort_mutex *mutex) {
+    uint32_t *words = (uint32_t *)(void *)mutex, locked = 1;
+    return mutex && __atomic_load_n(words, __ATOMIC_RELAXED) == GORT_MUTEX_TAG_ &&
+           __atomic_compare_exchange_n(words + GORT_MUTEX_WORD_INDEX_, &locked, 0, 0, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
+}
+static __inline__ int gort_mutex_unlock_(gort_mutex *mutex) {
+    return __builtin_expect(gort_mutex_release_(mutex), 1) ? GORT_OK : gort_mutex_unlock(mutex);
+}
+#define gort_mutex_unlock(...) gort_mutex_unlock_(__VA_ARGS__)
+
 #ifdef __cplusplus
 extern "C" {
 /* Both are weak, so that a file links without a C++ runtime, and without gort if it loads that itself. */
