@@ -21,7 +21,8 @@ use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 const MIN_ALIGN: usize = 16;
 const CLASS_BYTES: usize = 32;
 const CLASSES: usize = 16;
-const CACHED_PER_CLASS: u8 = 32;
+/// Enough for the handles of a hundred goroutines that are started and joined together.
+const CACHED_BYTES_PER_CLASS: usize = 32 << 10;
 
 struct Heap {
     locked: AtomicBool,
@@ -40,7 +41,7 @@ struct Arena {
 #[derive(Default)]
 pub struct Cache {
     first: [Option<NonNull<u8>>; CLASSES],
-    lengths: [u8; CLASSES],
+    lengths: [u16; CLASSES],
 }
 
 // SAFETY: `locked` guards the arena.
@@ -168,7 +169,7 @@ unsafe impl GlobalAlloc for Heap {
         // SAFETY: `allocate` made the block from the same layout, and the caller is done with it.
         Self::unpreempted(|cache| unsafe {
             if let (Some(cache), Some(class)) = (cache, class)
-                && cache.lengths[class] < CACHED_PER_CLASS
+                && usize::from(cache.lengths[class]) * size < CACHED_BYTES_PER_CLASS
                 && !Reserve::holds(block)
             {
                 block.cast::<Option<NonNull<u8>>>().write(cache.first[class]);
