@@ -14,6 +14,7 @@
 //!   then knows that the owner is not in the middle of taking an item.
 
 use crate::sys::atomic::{AtomicPtr, AtomicU32, Ordering};
+use crate::sys::hint::seldom;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
@@ -168,7 +169,8 @@ impl<T, const N: usize> Owner<'_, T, N> {
 
     #[inline(always)]
     fn is_alone(&self) -> bool {
-        self.0.access.load(Ordering::Relaxed) == PRIVATE
+        // The other way has an atomic instruction, beside which a jump is nothing.
+        !seldom(self.0.access.load(Ordering::Relaxed) != PRIVATE)
     }
 
     #[inline(always)]
@@ -198,10 +200,15 @@ impl<T, const N: usize> Owner<'_, T, N> {
         let tail = self.0.tail.load(Ordering::Relaxed);
         let has_room = (tail.wrapping_sub(self.0.head.load(Ordering::Acquire)) as usize) < N;
         if has_room {
-            self.0.slot(tail).store(std::ptr::from_ref(item).cast_mut(), Ordering::Relaxed);
-            self.0.tail.store(tail.wrapping_add(1), Ordering::Release);
+            self.append(tail, item);
         }
         has_room
+    }
+
+    #[inline(always)]
+    fn append(&self, tail: u32, item: &'static T) {
+        self.0.slot(tail).store(std::ptr::from_ref(item).cast_mut(), Ordering::Relaxed);
+        self.0.tail.store(tail.wrapping_add(1), Ordering::Release);
     }
 
     /// Takes the ring's oldest item.
@@ -220,6 +227,15 @@ impl<T, const N: usize> Owner<'_, T, N> {
                 return item(oldest);
             }
         }
+    }
+
+    /// Takes the ring's oldest item and appends `new`, unless the ring is empty or the run-next slot is not.
+    #[inline(always)]
+    pub fn rotate(&self, new: &'static T) -> Option<&'static T> {
+        if !self.0.next.load(Ordering::Relaxed).is_null() {
+            return None;
+        }
+        self.pop().inspect(|_| self.append(self.0.tail.load(Ordering::Relaxed), new))
     }
 
     /// The item that is likely to come out after the next.

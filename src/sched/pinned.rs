@@ -206,7 +206,7 @@ impl Loop {
         }
         wakeups.queue(call);
         yielded.inspect(|goroutine| processor.push_yielded(goroutine));
-        processor.take_turns().or_else(|| processor.take_queued()).inspect(|_| processor.count_turn())
+        processor.take_turns(now).or_else(|| processor.take_queued()).inspect(|_| processor.count_turn())
     }
 
     /// Another thread that has just given the loop work may well give more, sooner than a sleep and a wake take.

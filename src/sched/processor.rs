@@ -13,6 +13,7 @@ use super::trace::Shortcut;
 use super::workers::Workers;
 use crate::sys::atomic::Padded;
 use crate::sys::clock::{MICROSECOND, NEVER};
+use crate::sys::hint::seldom;
 use std::cell::Cell;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
@@ -21,6 +22,9 @@ pub const QUEUE_SLOTS: usize = 256;
 /// Every so many turns, a P looks beyond its own queue. The number is prime, so as not to fall into step
 /// with a program's cycles.
 const TURNS_PER_CHECK: u64 = 61;
+/// A look costs as much as five of the shortest turns, so it is put off while turns take less than `QUICK_TURN`.
+const QUICK_TURNS_PER_CHECK: u64 = 251;
+const QUICK_TURN: i64 = 64;
 /// How often a busy P polls, and looks for other Ps' neglected timers.
 pub const LOOK_INTERVAL: i64 = 100 * MICROSECOND;
 
@@ -41,6 +45,8 @@ pub struct Processor {
     owner: Padded<AtomicPtr<Machine>>,
     /// Whether the last check served the global queue, so that the next turn is the ring's.
     ring_is_owed: Cell<bool>,
+    /// The turn and the time at which the present run of turns began.
+    run_began: Cell<(u64, i64)>,
     /// When preempted goroutines next get this P. `NEVER` while one has it.
     pub preempted_due: Cell<i64>,
     /// When the P last looked at other Ps' timers and at the poller.
@@ -69,6 +75,7 @@ impl Processor {
             index,
             owner: Padded::default(),
             ring_is_owed: Cell::new(false),
+            run_began: Cell::default(),
             preempted_due: Cell::new(NEVER),
             looked_around: Cell::new(0),
             patience: Cell::new(0),
@@ -119,7 +126,7 @@ impl Processor {
     /// Takes the next goroutine, unless it is time to look further. Owner only.
     #[inline(always)]
     pub fn next_goroutine(&self) -> Option<&'static Goroutine> {
-        if self.check_is_due() {
+        if seldom(self.check_is_due()) {
             return None;
         }
         let next = match self.local().take_next() {
@@ -134,6 +141,15 @@ impl Processor {
         };
         self.count_turn();
         Some(next)
+    }
+
+    /// Exchanges a goroutine that yields for the ring's oldest, if nothing else is due first. Owner only.
+    #[inline(always)]
+    pub fn rotate(&self, yielder: &'static Goroutine) -> Option<&'static Goroutine> {
+        if self.check_is_due() || !self.home.queue.is_empty() {
+            return None;
+        }
+        self.local().rotate(yielder).inspect(|_| self.count_turn())
     }
 
     /// Queues a goroutine to run next. Owner only.
@@ -185,7 +201,7 @@ impl Processor {
 
     /// Gives the global queue and then the ring a turn each. Until then, run-next may keep both waiting.
     /// Owner only.
-    pub fn take_turns(&self) -> Option<&'static Goroutine> {
+    pub fn take_turns(&self, now: i64) -> Option<&'static Goroutine> {
         if !self.check_is_due() {
             return None;
         }
@@ -202,10 +218,17 @@ impl Processor {
             self.check_after(1);
             return Some(goroutine);
         }
-        self.check_after(TURNS_PER_CHECK - 1);
+        self.check_after(self.begin_run(now) - 1);
         let oldest = self.local().pop()?;
         self.local().take_next().inspect(|next| self.push_back(next));
         Some(oldest)
+    }
+
+    /// Returns how many turns to take before the next check. A loop's order of running never depends on speed.
+    fn begin_run(&self, now: i64) -> u64 {
+        let (turn, time) = self.run_began.replace((self.turn(), now));
+        let is_quick = now - time < (self.turn() - turn) as i64 * QUICK_TURN;
+        if is_quick && !self.home.is_pinned { QUICK_TURNS_PER_CHECK } else { TURNS_PER_CHECK }
     }
 
     /// Owner only.

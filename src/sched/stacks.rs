@@ -13,8 +13,9 @@ use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// Large, as compilers do not probe big frames by default. No page is larger.
-const GUARD_BYTES: usize = 64 << 10;
+/// Large, as compilers do not probe big frames by default. An odd number of pages spreads the stacks' tops over
+/// all of the TLB's sets.
+const GUARD_BYTES: usize = 64 << 10 | arch::LARGEST_PAGE;
 const SMALLEST: u32 = 15;
 const LARGEST: u32 = 30;
 const BATCH: usize = 16;

@@ -10,13 +10,14 @@ use super::stacks::{Stack, Stacks};
 use super::{Call, exit, observe, preempt};
 use crate::sys::atomic::Backoff;
 use crate::sys::context::{StackPointer, State};
+use crate::sys::hint::{aside, seldom};
 use crate::sys::unwind::Exceptions;
 
 /// Whether the goroutine must wait on its own thread. Rust counts the panics in progress per thread.
 /// A loop's goroutines never leave theirs anyway.
 #[inline(always)]
 pub fn is_tied(machine: &Machine) -> bool {
-    (machine.current().ties.any() || std::thread::panicking()) && machine.pinned.get().is_none()
+    (seldom(machine.current().ties.any()) || std::thread::panicking()) && machine.pinned.get().is_none()
 }
 
 /// Suspends the calling goroutine until somebody queues it, which may have happened already.
@@ -34,6 +35,19 @@ pub fn park_for(call: &Call, next: Option<&'static Goroutine>) {
 /// Lets the goroutines that are runnable now go first.
 #[inline(always)]
 pub fn yield_now(call: &Call) {
+    let machine = call.machine();
+    let processor = machine.processor.get().filter(|_| !is_tied(machine));
+    match processor.and_then(|processor| processor.rotate(machine.current())) {
+        Some(next) => suspend(call, machine, Some(next)),
+        None => {
+            aside();
+            yield_beyond_ring(call)
+        }
+    }
+}
+
+#[inline(never)]
+fn yield_beyond_ring(call: &Call) {
     let machine = call.machine();
     let goroutine = machine.current();
     if is_tied(machine) {
@@ -62,7 +76,7 @@ fn requeue_globally(processor: &Processor, goroutine: &'static Goroutine) {
 fn suspend(call: &Call, machine: &'static Machine, next: Option<&'static Goroutine>) {
     // SAFETY: these are the calling thread's own.
     let (errno, has_exceptions) = unsafe { (*machine.errno.get(), (*machine.exceptions.get()).any()) };
-    if has_exceptions | machine.has_host.get() {
+    if seldom(has_exceptions | machine.has_host.get()) {
         suspend_with_state(call, next);
     } else {
         let goroutine = machine.current();
@@ -129,6 +143,7 @@ pub fn enter(machine: &'static Machine, next: Option<&'static Goroutine>) -> Sta
     {
         return take(machine, next, target);
     }
+    aside();
     enter_slowly(machine, next)
 }
 

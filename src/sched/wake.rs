@@ -4,8 +4,8 @@
 
 use super::goroutine::{Chain, Goroutine, LongChain};
 use super::home::Home;
-use super::processor::Processor;
 use super::{Call, trace};
+use crate::sys::hint::aside;
 
 /// A waiter that has been claimed and finished, and is owed its wake-up.
 #[must_use]
@@ -15,24 +15,29 @@ impl Woken {
     /// Runs it next on the caller's P, where what it was given is still in the cache.
     #[inline(always)]
     pub fn wake(self, call: &Call) {
-        self.run_next(call, Processor::offer_woken);
+        self.run_next(call, true);
     }
 
     /// For a caller that is about to park, and so leaves a thief nothing to take.
     #[inline(always)]
     pub(super) fn wake_in_callers_place(self, call: &Call) {
-        self.run_next(call, |_| ());
+        self.run_next(call, false);
     }
 
     #[inline(always)]
-    fn run_next(self, call: &Call, offer: impl FnOnce(&Processor)) {
+    fn run_next(self, call: &Call, offers: bool) {
         let goroutine = self.0;
         match call.machine().processor.get() {
             Some(processor) if goroutine.sleeper.get().is_none() && processor.receives(call, goroutine) => {
                 processor.push_next(goroutine);
-                offer(processor);
+                if offers {
+                    processor.offer_woken();
+                }
             }
-            _ => wake_elsewhere(call, goroutine),
+            _ => {
+                aside();
+                wake_elsewhere(call, goroutine)
+            }
         }
     }
 }

@@ -82,7 +82,7 @@ impl Worker<'_> {
                 workers.lend(processor, waiter);
                 return None;
             }
-            if let Some(goroutine) = processor.take_turns() {
+            if let Some(goroutine) = processor.take_turns(now) {
                 return Some(goroutine);
             }
         }

@@ -9,6 +9,7 @@ pub mod fork;
 pub mod frames;
 pub mod futex;
 pub mod heap;
+pub mod hint;
 pub mod list;
 pub mod lock;
 pub mod mapping;

@@ -22,6 +22,8 @@ pub const R_ABSOLUTE: u32 = 257;
 pub const R_GLOB_DAT: u32 = 1025;
 pub const R_JUMP_SLOT: u32 = 1026;
 
+pub const LARGEST_PAGE: usize = 64 << 10;
+
 /// It takes 4.6 KiB, and more with long vectors.
 pub const SIGNAL_FRAME_BYTES: usize = 16 << 10;
 

@@ -21,7 +21,7 @@ pub use cpu::{JumpBuffer, call_at};
 pub(crate) use cpu::{call_with_personality, notice_then_jump};
 
 // The kernel, the loader and Valgrind.
-pub use cpu::{LOADER, R_ABSOLUTE, R_GLOB_DAT, R_JUMP_SLOT, page_size, poll_now, system_call};
+pub use cpu::{LARGEST_PAGE, LOADER, R_ABSOLUTE, R_GLOB_DAT, R_JUMP_SLOT, page_size, poll_now, system_call};
 pub use cpu::{read_thread_word, thread_local_table, valgrind_request, write_thread_word};
 
 // Speed.

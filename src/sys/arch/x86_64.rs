@@ -19,6 +19,8 @@ pub const R_ABSOLUTE: u32 = 1;
 pub const R_GLOB_DAT: u32 = 6;
 pub const R_JUMP_SLOT: u32 = 7;
 
+pub const LARGEST_PAGE: usize = 4096;
+
 /// About what the kernel pushes to deliver a signal.
 pub const SIGNAL_FRAME_BYTES: usize = 4096;
 
@@ -35,7 +37,7 @@ unsafe extern "C" {
 
 #[inline(always)]
 pub fn page_size() -> usize {
-    4096
+    LARGEST_PAGE
 }
 
 /// The top of a suspended stack that will call `entry`.
@@ -58,8 +60,14 @@ pub fn reset_float_modes() {
 }
 
 /// Suspends the caller, stores its stack pointer in `save` with release ordering, and continues at `target`.
+#[inline(always)]
+pub unsafe fn switch_stacks(save: &AtomicUsize, target: usize) {
+    // SAFETY: the caller's promise. The compiler's own call would be indirect.
+    unsafe { asm!("call {}", sym switch, in("rdi") save, in("rsi") target, clobber_abi("C")) }
+}
+
 #[unsafe(naked)]
-pub unsafe extern "C" fn switch_stacks(save: &AtomicUsize, target: usize) {
+unsafe extern "C" fn switch(save: &AtomicUsize, target: usize) {
     naked_asm!(
         ".cfi_startproc",
         "sub rsp, 56",
@@ -74,14 +82,13 @@ pub unsafe extern "C" fn switch_stacks(save: &AtomicUsize, target: usize) {
         "mov [rsp + 48], rbp",
         ".cfi_offset rbp, -16; .cfi_offset rbx, -24; .cfi_offset r12, -32",
         ".cfi_offset r13, -40; .cfi_offset r14, -48; .cfi_offset r15, -56",
-        "mov eax, [rsp]",
         "movzx ecx, word ptr [rsp + 4]",
         // Leave the stack before publishing it, or a signal handler could use it under its next thread.
         "mov rdx, rsp",
         "mov rsp, rsi",
         "mov [rdi], rdx",
-        "cmp eax, [rsp]",
-        "jne 3f",
+        // This is quicker than reading back what `stmxcsr` has just stored, to compare it.
+        "ldmxcsr [rsp]",
         "cmp cx, [rsp + 4]",
         "jne 3f",
         "2:",
@@ -97,7 +104,6 @@ pub unsafe extern "C" fn switch_stacks(save: &AtomicUsize, target: usize) {
         "ret",
         "3:",
         ".cfi_restore_state",
-        "ldmxcsr [rsp]",
         "fldcw [rsp + 4]",
         "jmp 2b",
         ".cfi_endproc",

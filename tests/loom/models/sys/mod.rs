@@ -1,6 +1,8 @@
 //! The part of the runtime's `sys` that the protocols use, on loom.
 
 pub mod atomic;
+#[path = "../../../../src/sys/hint.rs"]
+pub mod hint;
 pub mod lock;
 
 pub mod clock {
