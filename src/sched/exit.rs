@@ -3,7 +3,7 @@
 use super::goroutine::{Chain, Duty, Goroutine};
 use super::machine::Machine;
 use super::processor::Processor;
-use super::{Call, Job, fault, fork, locals, switch, trace};
+use super::{Call, Job, Loop, fault, fork, locals, switch, trace};
 use crate::sys::context::{self, Context, State};
 use crate::sys::unwind;
 use std::ffi::c_int;
@@ -105,7 +105,7 @@ fn end(
         }
     }
     free_record(machine, goroutine);
-    next
+    next.or_else(|| Loop::take_lender_directly(machine))
 }
 
 #[inline(always)]

@@ -2,10 +2,10 @@
 //!
 //! While wake-ups are gathered, the thread goes without its P, so that they all land in the loop's shared
 //! queue, whose earlier content is set aside. While anybody has lent the thread, the P's check stays due,
-//! so that every park and every end goes to the driver, which serves lenders first, newest first.
+//! so that no park or end goes on with the queue. Lenders are served first, newest first.
 
 use super::goroutine::Chain;
-use super::{Call, Goroutine, Loop, switch};
+use super::{Call, Goroutine, Loop, Machine, switch};
 use std::cell::Cell;
 
 #[derive(Default)]
@@ -79,12 +79,25 @@ impl Loop {
         if let Some(woken) = self.end_gathering(call) {
             self.processor().home.queue.push(woken);
         }
-        call.machine().chosen.take().or_else(|| {
-            let mut lenders = self.lending.lenders.take();
-            let newest = lenders.pop_front();
-            self.lending.lenders.set(lenders);
-            newest.inspect(|_| self.queue_yielded(call))
-        })
+        call.machine().chosen.take().or_else(|| self.take_lender().inspect(|_| self.queue_yielded(call)))
+    }
+
+    /// For a goroutine that parks or ends: the lender to go back to, if the driver would do nothing else first.
+    #[inline(always)]
+    pub(super) fn take_lender_directly(machine: &Machine) -> Option<&'static Goroutine> {
+        let this = machine.pinned.get().filter(|this| !this.is_stopped() && machine.yielded.get().is_none())?;
+        let set_aside = this.lending.set_aside.take();
+        let is_gathering = set_aside.is_some();
+        this.lending.set_aside.set(set_aside);
+        if is_gathering { None } else { this.take_lender() }
+    }
+
+    #[inline(always)]
+    fn take_lender(&self) -> Option<&'static Goroutine> {
+        let mut lenders = self.lending.lenders.take();
+        let newest = lenders.pop_front();
+        self.lending.lenders.set(lenders);
+        newest
     }
 
     fn queue_yielded(&self, call: &Call) {

@@ -7,7 +7,7 @@ use super::goroutine::{Chain, Goroutine};
 use super::machine::Machine;
 use super::processor::Processor;
 use super::stacks::{Stack, Stacks};
-use super::{Call, exit, observe, preempt};
+use super::{Call, Loop, exit, observe, preempt};
 use crate::sys::atomic::Backoff;
 use crate::sys::context::{StackPointer, State};
 use crate::sys::hint::{aside, seldom};
@@ -155,6 +155,11 @@ fn enter_slowly(machine: &'static Machine, next: Option<&'static Goroutine>) -> 
         && let Some(stack) = next.stack.get().or_else(|| machine.processor.get()?.stacks.take_cached())
     {
         return take(machine, next, bind(next, stack));
+    }
+    if next.is_none()
+        && let Some(lender) = Loop::take_lender_directly(machine)
+    {
+        return enter(machine, Some(lender));
     }
     machine.chosen.set(next);
     enter_scheduler(machine)
