@@ -185,9 +185,11 @@ impl Descriptor {
         let exhausted = &self.exhausted[direction as usize];
         // The poller may lag, so a call that is out of time asks the kernel itself.
         let mut is_last_try = limit.is_immediate();
+        // A select marks it from poll(2), which calls a socket full long before a write fails.
+        let mut doubts_mark = direction == Direction::Write;
         loop {
             let seen = self.readiness.edges(direction);
-            if is_last_try || exhausted.load(Ordering::Relaxed) != seen {
+            if std::mem::take(&mut doubts_mark) || is_last_try || exhausted.load(Ordering::Relaxed) != seen {
                 match self.with(&mut attempt) {
                     Ok(Progress::Done(value)) => break Ok(value),
                     Ok(Progress::DoneAndExhausted(value)) => {

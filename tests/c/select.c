@@ -249,6 +249,16 @@ ANY_TEST(writable_follows_the_send_buffer) {
     CHECK_EQ(finish(selector), 0);
 }
 
+// poll(2) calls a Unix socket full from a quarter of its buffer on.
+ANY_TEST(a_write_that_fits_does_not_wait_after_a_select_found_no_room) {
+    static const char block[1024];
+    gort_socket *writer, *reader;
+    CHECK_OK(gort_socket_pair("unix", &writer, &reader));
+    while (gort_select(&(gort_case){.on = writer, .op = GORT_WRITABLE}, 1, 0) == 0)
+        CHECK_OK(gort_write(writer, block, sizeof block, 0, NULL));
+    CHECK_OK(gort_write(writer, block, 1, GORT_FOREVER, NULL));
+}
+
 ANY_TEST(listener_is_readable_when_a_connection_waits) {
     gort_socket *listener = listen_on_loopback(), *conn;
     gort_case readable = {listener, NULL, GORT_READABLE, 0};
