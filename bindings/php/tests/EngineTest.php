@@ -218,4 +218,20 @@ final class EngineTest extends TestCase
                 $other->resume("other ");
             });');
     }
+
+    public function testAForkedChildCannotStartInItsParentsGroup(): void
+    {
+        self::assertPrints('closed', '
+            run(fn () => Gort\group(function (Gort\Group $group) {
+                if (pcntl_fork() === 0) {
+                    try {
+                        run(fn () => $group->go(fn () => print "started"));
+                    } catch (Gort\ClosedException) {
+                        echo "closed";
+                    }
+                    exit;
+                }
+                pcntl_wait($status);
+            }));');
+    }
 }

@@ -120,6 +120,7 @@ unsafe fn start(frame: &Frame) -> Outcome {
     // SAFETY: the binding passes a callable, an array, and null or a group. The goroutine gets a reference of its own.
     unsafe {
         let group = frame.argument(2).as_object().map(|group| group_of(group).ok_or(Error::CLOSED)).transpose()?;
+        group.map_or(Ok(()), Group::refuse_inherited)?;
         let mut new = Value::NULL;
         zend::object_init_ex(&mut new, frame.this.cast());
         let (object, call) = (new.as_object().ok_or(Failure::Thrown)?, Call::enter());

@@ -142,7 +142,7 @@ impl Group {
 
     /// A forked child cannot use its parent's groups: their goroutines, children and deadlines are gone.
     #[inline(always)]
-    fn refuse_inherited(&self) -> Result {
+    pub fn refuse_inherited(&self) -> Result {
         if self.generation == fork::generation() { Ok(()) } else { Err(Error::CLOSED) }
     }
 
@@ -197,6 +197,7 @@ impl Group {
     /// As [`Self::spawn`], in the given group.
     #[inline]
     pub fn spawn_in(scope: Option<&Self>, call: &Call, task: Job, options: &Options) -> Result<Shared<Self>> {
+        scope.map_or(Ok(()), Self::refuse_inherited)?;
         let handle = Self::new(Role::Handle, scope, scope)?;
         handle.start(call, Unstarted::with_options(call, task, options)?, scope, Duty::Status);
         Ok(handle)

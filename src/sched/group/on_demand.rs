@@ -47,6 +47,7 @@ impl Goroutine {
         let handle = Group::new(Role::Handle, Some(parent), Some(parent))?;
         handle.goroutine_id.store(self.id(), Ordering::Relaxed);
         // The handle takes over one of the goroutine's credits, and is its own reference while it has a count.
+        handle.owes_ending.store(true, Ordering::Relaxed);
         handle.credits.store(1, Ordering::Release);
         if let credits @ 2.. = self.credits.replace(1) {
             parent.uncount(call, credits - 1);
