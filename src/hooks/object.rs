@@ -1,8 +1,8 @@
 //! Loaded ELF objects, and the slots through which they reach other objects' functions.
 
 use crate::sys::arch::{R_ABSOLUTE, R_GLOB_DAT, R_JUMP_SLOT, page_size};
-use crate::sys::fork;
-use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use crate::sys::mapping::each_object;
+use libc::{Elf64_Phdr, Elf64_Sym};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ops::Range;
 use std::ptr::null;
@@ -58,18 +58,9 @@ pub struct Target {
     pub original: usize,
 }
 
-fn visit(mut visitor: &mut dyn FnMut(&dl_phdr_info) -> bool) {
-    unsafe extern "C" fn each(info: *mut dl_phdr_info, _size: usize, visitor: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid record, and the pointer from below.
-        unsafe { !(*visitor.cast::<&mut dyn FnMut(&dl_phdr_info) -> bool>())(&*info) }.into()
-    }
-    // SAFETY: the visitor outlives the call.
-    fork::holds_off(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) });
-}
-
 pub fn census() -> Census {
     let mut census = Census::default();
-    visit(&mut |info| {
+    each_object(&mut |info, _| {
         census = Census { added: info.dlpi_adds, removed: info.dlpi_subs };
         false
     });
@@ -78,11 +69,9 @@ pub fn census() -> Census {
 
 pub fn list() -> Vec<Listed> {
     let mut all = Vec::new();
-    visit(&mut |info| {
-        // SAFETY: the loader's lock keeps the name and the headers in place.
-        let (path, segments) = unsafe {
-            (CStr::from_ptr(info.dlpi_name), std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()))
-        };
+    each_object(&mut |info, segments| {
+        // SAFETY: the loader's lock keeps the name in place.
+        let path = unsafe { CStr::from_ptr(info.dlpi_name) };
         all.push(Listed { base: info.dlpi_addr as usize, path: path.into(), segments: segments.into() });
         true
     });

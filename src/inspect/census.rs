@@ -3,9 +3,8 @@
 use crate::sched::{self, Activity, Call, Goroutine, Pause, Sighting, Stance, Viewpoint};
 use crate::sys::clock::MICROSECOND;
 use crate::sys::frames::{Frames, Unwinder, Words};
-use crate::sys::{fork, futex};
+use crate::sys::{fork, futex, mapping};
 use std::collections::HashMap;
-use std::ffi::{c_int, c_void};
 
 pub const MOST_FRAMES: usize = 100;
 const MOST_SAMPLES: usize = 4;
@@ -81,7 +80,7 @@ pub fn take(mut stories: Stories, whom: Whom, viewpoint: Viewpoint) -> Census {
         |id| whom == Whom::All && !stories.contains_key(&id),
         |snapshot| {
             let stack = Words { start: snapshot.registers.stack, words: snapshot.words };
-            let frames = unwinder.walk(snapshot.registers, &stack, MOST_FRAMES);
+            let frames = fork::holds_off(|| unwinder.walk(snapshot.registers, &stack, MOST_FRAMES));
             on_threads.insert(snapshot.goroutine_id, (snapshot.stance, frames));
         },
     );
@@ -116,12 +115,9 @@ pub fn take(mut stories: Stories, whom: Whom, viewpoint: Viewpoint) -> Census {
 }
 
 /// Before glibc 2.35 the unwinder takes this lock, whose holder could be waiting for a pause to end.
-fn with_loader_locked(mut work: &mut dyn FnMut()) {
-    unsafe extern "C" fn call(_: *mut libc::dl_phdr_info, _: usize, work: *mut c_void) -> c_int {
-        // SAFETY: this is the pointer passed below.
-        unsafe { (*work.cast::<&mut dyn FnMut()>())() };
-        1
-    }
-    // SAFETY: the callback runs once, for the program itself, and the lock is recursive.
-    fork::holds_off(|| unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut work).cast()) });
+fn with_loader_locked(work: &mut dyn FnMut()) {
+    mapping::each_object(&mut |_, _| {
+        work();
+        false
+    });
 }

@@ -110,10 +110,13 @@ impl Janitor {
         self.threads.load(Ordering::SeqCst) < workers.runtime.max_threads()
     }
 
-    /// Whether a thread is wanted, and none will come for now.
+    /// Whether a thread is wanted, and none is free or will come for now.
     pub fn is_out_of_threads(&self, workers: &Workers) -> bool {
         let cannot_add = self.was_refused.load(Ordering::Relaxed) || !self.can_add_thread(workers);
-        cannot_add && self.thread_wanted.load(Ordering::SeqCst) && !self.thread_arriving.load(Ordering::SeqCst)
+        cannot_add
+            && self.thread_wanted.load(Ordering::SeqCst)
+            && !self.thread_arriving.load(Ordering::SeqCst)
+            && !workers.idle.has_free_thread()
     }
 
     /// The number of gort's own threads, unless one is counted that may not exist yet.

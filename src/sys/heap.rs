@@ -9,7 +9,7 @@
 //!   [`try_allocate`] leaves it alone.
 
 use super::atomic::Backoff;
-use super::reserve::Reserve;
+use super::reserve::{LARGEST_BLOCK, Reserve};
 use super::segments::Segments;
 use super::{Error, Result, tls};
 use dlmalloc::Dlmalloc;
@@ -48,20 +48,25 @@ pub struct Cache {
 unsafe impl Sync for Heap {}
 
 #[global_allocator]
-static HEAP: Heap =
-    Heap { locked: AtomicBool::new(false), epoch: AtomicU8::new(0), arena: UnsafeCell::new(Arena::EMPTY) };
+static HEAP: Heap = Heap {
+    locked: AtomicBool::new(false),
+    epoch: AtomicU8::new(0),
+    arena: UnsafeCell::new(Arena::new(Reserve::AT_START)),
+};
 
 impl Arena {
-    const EMPTY: Self = Self {
-        blocks: Dlmalloc::new_with_allocator(Segments::new()),
-        reserve: Dlmalloc::new_with_allocator(Reserve),
-        used: 0,
-    };
+    const fn new(reserve: Reserve) -> Self {
+        Self {
+            blocks: Dlmalloc::new_with_allocator(Segments::new()),
+            reserve: Dlmalloc::new_with_allocator(reserve),
+            used: 0,
+        }
+    }
 
     fn allocate(&mut self, size: usize, align: usize, may_use_reserve: bool) -> *mut u8 {
         // SAFETY: sizes are not zero, and alignments are powers of two.
         let mut block = unsafe { self.blocks.malloc(size, align) };
-        if block.is_null() && may_use_reserve {
+        if block.is_null() && may_use_reserve && size <= LARGEST_BLOCK {
             // SAFETY: as above.
             block = unsafe { self.reserve.malloc(size, align) };
         }
@@ -233,7 +238,7 @@ pub fn try_box<T>(value: T) -> Result<Box<T>> {
 pub(super) fn recover_after_fork() {
     if HEAP.locked.swap(false, Ordering::Relaxed) {
         // SAFETY: the child has one thread, which is not in the allocator.
-        unsafe { HEAP.arena.get().write(Arena::EMPTY) };
+        unsafe { HEAP.arena.get().write(Arena::new(Reserve::IN_CHILD)) };
         HEAP.epoch.fetch_add(1, Ordering::Relaxed);
     }
 }

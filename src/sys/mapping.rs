@@ -1,7 +1,7 @@
 //! Address space for stacks, and the guards between them.
 
 use super::error::syscall;
-use super::{Error, Result};
+use super::{Error, Result, fork};
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 
@@ -103,20 +103,29 @@ pub fn mappings_left() -> usize {
     limit.unwrap_or(KERNEL_DEFAULT).saturating_sub(used)
 }
 
-/// Visits each segment of each loaded object, with its addresses. Takes the dynamic loader's lock.
-pub fn each_segment(mut visit: &mut dyn FnMut(&libc::Elf64_Phdr, Range<usize>)) {
+/// Visits loaded objects, with their segments, until `visit` gives false. It holds the dynamic loader's lock, which is
+/// recursive, and which a forked child would find held for good.
+pub fn each_object(mut visit: &mut dyn FnMut(&libc::dl_phdr_info, &[libc::Elf64_Phdr]) -> bool) {
     unsafe extern "C" fn each(object: *mut libc::dl_phdr_info, _size: usize, visit: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a loaded object, and passes the pointer from below.
-        let (object, visit) = unsafe { (&*object, &mut *visit.cast::<&mut dyn FnMut(&_, Range<usize>)>()) };
-        // SAFETY: the loader's lock keeps the headers in place.
-        for segment in unsafe { std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) } {
+        // SAFETY: the loader describes an object that its lock keeps in place, and passes the pointer from below.
+        unsafe {
+            let (object, visit) = (&*object, &mut *visit.cast::<&mut dyn FnMut(&_, &[_]) -> bool>());
+            (!visit(object, std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()))).into()
+        }
+    }
+    // SAFETY: the visitor outlives the call.
+    fork::holds_off(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) });
+}
+
+/// Visits each segment of each loaded object, with its addresses.
+pub fn each_segment(visit: &mut dyn FnMut(&libc::Elf64_Phdr, Range<usize>)) {
+    each_object(&mut |object, segments| {
+        for segment in segments {
             let start = object.dlpi_addr.wrapping_add(segment.p_vaddr) as usize;
             visit(segment, start..start + segment.p_memsz as usize);
         }
-        0
-    }
-    // SAFETY: the visitor outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visit).cast()) };
+        true
+    });
 }
 
 /// The loaded segment that holds `address`.
