@@ -49,7 +49,9 @@ unsafe impl Object for Delayed {
 
 impl State {
     fn arm(&self, call: &Call, goroutine: &'static Goroutine, delay: i64) {
-        let deadline = clock::now().saturating_add(delay.max(0));
+        let now = clock::now();
+        goroutine.waits_since.store(now, Ordering::Relaxed);
+        let deadline = now.saturating_add(delay.max(0));
         if deadline != NEVER {
             // SAFETY: the timer is disarmed when `pending` is cleared, and making a goroutine starts the timers.
             unsafe { self.timer.arm(call, deadline, std::ptr::from_ref(goroutine).cast()) };
@@ -94,6 +96,11 @@ impl Delayed {
         Shared::new(Self { header: Header::new::<Self>(), job, group, state })
     }
 
+    /// A forked child is in none of its parent's groups.
+    fn group(&self) -> Option<&Group> {
+        self.group.as_deref().filter(|group| group.refuse_inherited().is_ok())
+    }
+
     fn state(&self) -> Guard<'_, State> {
         let mut state = self.state.lock();
         if std::mem::replace(&mut state.generation, fork::generation()) != state.generation {
@@ -120,7 +127,7 @@ impl Delayed {
     /// As [`Self::reset`], with a new goroutine. The caller holds a reference of its own.
     pub fn schedule(&self, call: &Call, delay: i64) -> Result<bool> {
         static REASON: Reason = Reason::internal("gort_after_func");
-        let group = self.group.as_deref();
+        let group = self.group();
         let is_group_cancelled = || group.is_some_and(|group| group.status().is_err());
         if is_group_cancelled() {
             return Err(Error::CANCELED);
@@ -135,7 +142,6 @@ impl Delayed {
         let goroutine = new.0;
         goroutine.reason.set(Some(&REASON));
         goroutine.awaited.set(Subject::object(&self.header).into());
-        goroutine.waits_since.store(clock::now(), Ordering::Relaxed);
         goroutine.join_members();
 
         let mut state = self.state();
@@ -168,6 +174,6 @@ impl Delayed {
         Unstarted(goroutine).discard(call);
         // SAFETY: takes over the goroutine's reference.
         let delayed = unsafe { Shared::from_raw(NonNull::from(self)) };
-        delayed.group.as_deref().inspect(|group| group.uncount(call, 1));
+        delayed.group().inspect(|group| group.uncount(call, 1));
     }
 }
