@@ -40,11 +40,7 @@ struct State {
 impl RawMutex {
     #[inline(always)]
     pub fn try_lock(&self) -> bool {
-        // Guessing the word saves a load, which would wait for the last unlock.
-        match self.word.compare_exchange(0, LOCKED, Ordering::Acquire, Ordering::Relaxed) {
-            Ok(_) => true,
-            Err(word) => word & LOCKED == 0 && self.word.fetch_or(LOCKED, Ordering::Acquire) & LOCKED == 0,
-        }
+        self.word.fetch_or(LOCKED, Ordering::Acquire) & LOCKED == 0
     }
 
     /// `owner` is the object that holds this mutex.
@@ -109,13 +105,9 @@ impl RawMutex {
     /// Unlocks if nobody needs waking, which needs nothing of the runtime.
     #[inline(always)]
     pub fn try_unlock(&self) -> bool {
-        match self.word.compare_exchange(LOCKED, 0, Ordering::Release, Ordering::Relaxed) {
-            Ok(_) => true,
-            Err(word) => {
-                word & (LOCKED | WAKING) == LOCKED | WAKING
-                    && self.word.compare_exchange(word, word & !LOCKED, Ordering::Release, Ordering::Relaxed).is_ok()
-            }
-        }
+        let word = self.word.load(Ordering::Relaxed);
+        (word == LOCKED || word & (LOCKED | WAKING) == LOCKED | WAKING)
+            && self.word.compare_exchange(word, word & !LOCKED, Ordering::Release, Ordering::Relaxed).is_ok()
     }
 
     #[inline(always)]

@@ -19,6 +19,7 @@ static __inline__ int gort_once_do_(gort_once *once, gort_fn fn, void *arg) {
 static __inline__ int gort_mutex_release_(gort_mutex *mutex) {
     uint32_t *words = (uint32_t *)(void *)mutex, locked = 1;
     return mutex && __atomic_load_n(words, __ATOMIC_RELAXED) == GORT_MUTEX_TAG_ &&
+           __atomic_load_n(words + GORT_MUTEX_WORD_INDEX_, __ATOMIC_RELAXED) == locked &&
            __atomic_compare_exchange_n(words + GORT_MUTEX_WORD_INDEX_, &locked, 0, 0, __ATOMIC_RELEASE, __ATOMIC_RELAXED);
 }
 static __inline__ int gort_mutex_unlock_(gort_mutex *mutex) {
