@@ -61,6 +61,8 @@ def echo_all(connection):
 
 
 def compute(seed):
+    # Without a GIL, each load of a large constant writes to a reference count that all cores share.
+    modulus = 1_000_003
     for _ in range(30_000):
-        seed = (seed * 31 + 7) % 1_000_003
+        seed = (seed * 31 + 7) % modulus
     return seed
