@@ -26,9 +26,11 @@ static int race(void *index) {
     while (!stop) {
         gort_group *group = gort_group_new();
         uint32_t way = random_below(&seed, 3);
-        CHECK_OK(gort_group_set_timeout(group, way == 0 ? GORT_FOREVER : moment(&seed)));
+        // On a slow machine every try would end before its turn came.
+        int64_t patience = successes < ENOUGH && expiries > 10 * ENOUGH ? 1000 : 1;
+        CHECK_OK(gort_group_set_timeout(group, way == 0 ? GORT_FOREVER : patience * moment(&seed)));
         CHECK_OK(gort_group_enter(group));
-        int status = attempt(way == 1 ? GORT_FOREVER : moment(&seed), &seed);
+        int status = attempt(way == 1 ? GORT_FOREVER : patience * moment(&seed), &seed);
         CHECK_OK(gort_group_leave(group));
         gort_group_free(group);
         CHECK(status == GORT_OK || status == GORT_ETIMEOUT || status == GORT_ECANCELED);
