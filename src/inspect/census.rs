@@ -61,14 +61,18 @@ pub struct Crowd {
 pub type Census = HashMap<(Activity, Backtrace), Crowd>;
 
 impl Crowd {
-    fn add(&mut self, sighting: Sighting) {
-        self.size += 1;
-        self.is_scattered |= self.samples.first().is_some_and(|first| first.subjects != sighting.subjects);
-        if let Some(waited) = sighting.waited {
-            self.waits =
-                Some(self.waits.map_or((waited, waited), |(least, most)| (least.min(waited), most.max(waited))));
-        }
-        self.samples.insert(self.samples.partition_point(|sample| sample.id < sighting.id), sighting);
+    fn of(sighting: Sighting) -> Self {
+        let waits = sighting.waited.map(|waited| (waited, waited));
+        Self { samples: vec![sighting], size: 1, waits, is_scattered: false }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        let differs = self.samples.first().is_some_and(|first| first.subjects != other.samples[0].subjects);
+        self.size += other.size;
+        self.is_scattered |= other.is_scattered || differs;
+        self.waits = self.waits.into_iter().chain(other.waits).reduce(|one, two| (one.0.min(two.0), one.1.max(two.1)));
+        self.samples.extend(other.samples);
+        self.samples.sort_by_key(|sample| sample.id);
         self.samples.truncate(MOST_SAMPLES);
     }
 }
@@ -101,7 +105,7 @@ pub fn take(mut stories: Stories, whom: Whom, viewpoint: Viewpoint) -> Census {
             };
             Backtrace::Native { frames, entry: sighting.entry, origin: sighting.origin }
         });
-        census.entry((sighting.activity, backtrace)).or_default().add(sighting);
+        census.entry((sighting.activity, backtrace)).or_default().absorb(Crowd::of(sighting));
     };
     for batch in goroutines.chunks(GOROUTINES_PER_PAUSE) {
         with_loader_locked(&mut || {

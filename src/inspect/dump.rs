@@ -55,13 +55,11 @@ pub fn dump_on_signal(call: &Call, signal: c_int) -> Result {
 }
 
 fn describe(census: Census) -> String {
-    let mut crowds: Vec<_> = census.into_iter().collect();
-    crowds.sort_by_key(|(_, crowd)| crowd.samples[0].id);
-    let total: usize = crowds.iter().map(|(_, crowd)| crowd.size).sum();
-    let mut lines = vec![format!("gort: {total} goroutine{}", if total == 1 { "" } else { "s" })];
+    // Stacks that differ only in gort's own frames, which are not shown, make one entry.
+    let mut entries = HashMap::<(Activity, Vec<String>), Crowd>::new();
     let mut known = HashMap::<usize, Vec<Place>>::new();
     let mut places_at = |address: usize| known.entry(address).or_insert_with(|| user_code_at(address)).clone();
-    for ((activity, backtrace), crowd) in crowds {
+    for ((activity, backtrace), crowd) in census {
         let (frames, is_cut, start) = match backtrace {
             Backtrace::Told(story) => {
                 let is_cut = story.frames.len() >= MOST_FRAMES;
@@ -77,10 +75,17 @@ fn describe(census: Census) -> String {
                 (places, is_cut, start.reduce(|place, function| place + &function))
             }
         };
-        lines.extend([String::new(), headline(activity, &crowd)]);
-        lines.extend(frames.iter().take(MOST_FRAMES).map(|frame| format!("    at {frame}")));
+        let mut lines = Vec::from_iter(frames.iter().take(MOST_FRAMES).map(|frame| format!("    at {frame}")));
         lines.extend(is_cut.then(|| "    ...".into()));
         lines.extend(start.map(|start| format!("    started{start}")));
+        entries.entry((activity, lines)).or_default().absorb(crowd);
+    }
+    let mut entries = Vec::from_iter(entries);
+    entries.sort_by_key(|(_, crowd)| crowd.samples[0].id);
+    let total: usize = entries.iter().map(|(_, crowd)| crowd.size).sum();
+    let mut lines = vec![format!("gort: {total} goroutine{}", if total == 1 { "" } else { "s" })];
+    for ((activity, stack), crowd) in entries {
+        lines.extend([String::new(), headline(activity, &crowd)].into_iter().chain(stack));
     }
     lines.join("\n") + "\n"
 }
