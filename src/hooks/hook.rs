@@ -4,7 +4,7 @@ use super::notice;
 use crate::sched::host::Host;
 use crate::sched::{Call, Limit, Loop, Reason};
 use crate::sys::Error;
-use crate::sys::clock::{MILLISECOND, NEVER, SECOND};
+use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
 use std::ffi::c_int;
 
 /// Why a hook has no result.
@@ -176,9 +176,9 @@ pub fn nanoseconds(time: &libc::timespec) -> Answer<i64> {
     if time.tv_sec < 0 || !(0..SECOND).contains(&time.tv_nsec) {
         return Err(Pass);
     }
-    Ok(time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec))
+    Ok(clock::nanoseconds(time))
 }
 
 pub fn time_left(limit: &mut Limit) -> i64 {
-    (limit.deadline() - crate::sys::clock::now()).max(0)
+    (limit.deadline() - clock::now()).max(0)
 }

@@ -41,6 +41,10 @@ pub fn read(clock: libc::clockid_t) -> i64 {
     time.tv_sec * SECOND + time.tv_nsec
 }
 
+pub fn nanoseconds(time: &libc::timespec) -> i64 {
+    time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec)
+}
+
 pub fn timespec(nanoseconds: i64) -> libc::timespec {
     libc::timespec { tv_sec: nanoseconds / SECOND, tv_nsec: nanoseconds % SECOND }
 }

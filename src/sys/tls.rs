@@ -33,7 +33,7 @@ pub const HOOKS: Word<24> = Word;
 pub const PYTHON: Word<32> = Word;
 /// The time of the simulation that this thread is running, or zero.
 pub const VIRTUAL_TIME: Word<40> = Word;
-/// How far the thread has got in passing Python's GIL from one goroutine to the next.
+/// How far the thread has got in taking, dropping or passing on Python's GIL.
 pub const GIL: Word<48> = Word;
 
 impl<const OFFSET: usize> Word<OFFSET> {

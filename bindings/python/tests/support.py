@@ -59,10 +59,13 @@ def start_script(source, *arguments):
 
 
 def finish(process, timeout=60):
-    """Its status, output and errors."""
+    """Its status, output and errors. If it hangs, the test's output shows where."""
     with process:
         try:
             output, errors = process.communicate(timeout=timeout)
+        except subprocess.TimeoutExpired:
+            subprocess.run(["gdb", "-batch", "-p", str(process.pid), "-ex", "thread apply all bt 30"], check=False)
+            raise
         finally:
             process.kill()
     return process.returncode, output, errors

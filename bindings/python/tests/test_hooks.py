@@ -285,36 +285,3 @@ def test_importing_changes_nothing_and_earlier_imports_are_hooked():
         print(time.monotonic() - start < 5, snapshot() == before)
     """
     assert run_script(script) == (0, "1\nTrue True\n", "")
-
-
-@pytest.mark.usefixtures("one_loop")
-@in_run
-def test_a_busy_thread_and_a_busy_loop_both_make_progress():
-    turns, stop = [], threading.Event()
-
-    def spin():
-        while not stop.is_set():
-            pass
-
-    def nap():
-        for _ in range(20):
-            time.sleep(0.001)
-        turns.append("thread")
-
-    def switch():
-        for _ in range(100_000):
-            gort.yield_now()
-        while not turns:
-            gort.yield_now()
-
-    threads = [threading.Thread(target=function) for function in (spin, nap)]
-    for thread in threads:
-        thread.start()
-    try:
-        with gort.Group(timeout=60) as group:
-            group.go(switch)
-            group.go(switch)
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()

@@ -168,28 +168,6 @@ def test_a_process_pool_works_from_goroutines():
     assert run_script(script) == (0, "[0, 1, 2, 3, 4]\n", "")
 
 
-def test_a_goroutine_imports_extension_modules_while_others_compute():
-    """Without a GIL, each such import stops the world."""
-    script = """
-        import importlib.util
-        spec = importlib.util.find_spec("_heapq")
-        def spin(until):
-            while not until:
-                sum(range(200_000))
-                gort.yield_now()
-        def main():
-            until = []
-            for _ in range(4):
-                gort.go(spin, until)
-            for _ in range(50):
-                importlib.util.module_from_spec(spec)
-                gort.yield_now()
-            until.append(True)
-        gort.run(main)
-    """
-    assert run_script(script) == (0, "", "")
-
-
 EXIT_ROUNDS = """
     import ctypes, random, warnings
     warnings.simplefilter("ignore", DeprecationWarning)

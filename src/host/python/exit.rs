@@ -79,9 +79,13 @@ pub fn stop_if_closed() {
     }
 }
 
+pub fn is_busy() -> bool {
+    IS_BUSY.get()
+}
+
 /// Says whether the caller's thread may run Python code from now on, and returns what was said before.
 pub fn set_busy(is_busy: bool) -> bool {
-    let was_busy = interpreter().is_free_threaded && IS_BUSY.replace(is_busy);
+    let was_busy = IS_BUSY.replace(is_busy);
     if interpreter().is_free_threaded && is_busy != was_busy {
         BUSY_THREADS.fetch_add(if is_busy { 1 } else { -1 }, Ordering::SeqCst);
         if is_busy {

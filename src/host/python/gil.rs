@@ -1,4 +1,4 @@
-//! Swapping thread states without giving the GIL away.
+//! When a loop gives the GIL away: not at every swap of thread states, but always to a thread that has waited.
 //!
 //! From 3.12, `PyThreadState_Swap` drops the GIL and takes it again. That is half the cost of a switch, and lets
 //! one busy thread take a whole interval at every switch. The GIL is a flag under a mutex, and a swap is:
@@ -12,16 +12,24 @@
 //! orders changes of holder between threads, and is skipped. A swap that strays from these steps, as it does when
 //! asked to drop the GIL, makes up for what it has skipped and goes on as usual.
 //!
-//! A waiting thread asks for the GIL only after an interval with no swap. So once one has waited an interval,
-//! swaps are CPython's own until it is served.
+//! A waiting thread asks for the GIL only after an interval with no swap and no drop. A loop may never leave it one,
+//! and takes the GIL back long before a woken thread can run. So a thread that has waited an interval in all is
+//! *hungry*. While one is, swaps are CPython's own, and a loop that drops the GIL waits for a waiter to take it.
+//! A thread becomes hungry, and stops being so, under `gil`.
 
 use super::api::api;
+use super::exit;
 use super::state::{State, interpreter};
 use crate::hooks::Redirect;
-use crate::sys::tls;
+use crate::sys::clock::{self, MICROSECOND, MILLISECOND};
+use crate::sys::{futex, tls};
 use libc::{c_int, pthread_cond_t, pthread_mutex_t, timespec};
+use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicIsize, AtomicPtr, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicPtr, AtomicU32, Ordering::Relaxed};
+
+/// How long a loop waits for that. A thread that never waited may get the GIL first, and keep it until the loop acts.
+const HANDOVER_PATIENCE: i64 = MILLISECOND;
 
 // The values of the thread's word.
 const USUAL: usize = 0;
@@ -30,8 +38,18 @@ const STARTING: usize = 2;
 const DROPPING: usize = 3;
 const DROPPED: usize = 4;
 const TAKING: usize = 5;
+const WAITING: usize = 6;
+const HANDING_OVER: usize = 7;
+
+thread_local! {
+    static HUNGRY_AT: Cell<i64> = const { Cell::new(0) };
+}
 
 pub static HUNGRY_THREADS: AtomicIsize = AtomicIsize::new(0);
+/// Where a hungry thread last waited. A subinterpreter may have a GIL of its own.
+static HUNGRY_FOR: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());
+/// Counts the waits for a GIL that have ended.
+static SERVED: AtomicU32 = AtomicU32::new(0);
 /// Written only by the GIL's holder.
 static GIL: AtomicPtr<pthread_mutex_t> = AtomicPtr::new(null_mut());
 static WAITERS: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());
@@ -84,35 +102,62 @@ unsafe extern "C" fn unlock(mutex: *mut pthread_mutex_t) -> c_int {
             return 0;
         }
         TAKING if mutex != GIL.load(Relaxed) => return 0,
-        step => {
-            if step == HUNGRY {
-                HUNGRY_THREADS.fetch_sub(1, Relaxed);
-            }
+        // SAFETY: the caller's mutex.
+        HANDING_OVER => return unsafe { hand_over(mutex) },
+        step @ (WAITING | HUNGRY) => {
+            HUNGRY_THREADS.fetch_sub(isize::from(step == HUNGRY), Relaxed);
+            SERVED.fetch_add(1, Relaxed);
             tls::GIL.set(USUAL);
         }
+        _ => tls::GIL.set(USUAL),
     }
     // SAFETY: the caller's mutex.
     unsafe { libc::pthread_mutex_unlock(mutex) }
 }
 
-unsafe extern "C" fn signal(condition: *mut pthread_cond_t) -> c_int {
-    match tls::GIL.get() {
-        DROPPING => WAITERS.store(condition, Relaxed),
-        TAKING => {}
-        // SAFETY: the caller's condition.
-        _ => return unsafe { libc::pthread_cond_signal(condition) },
+/// The last step of a drop. To CPython, the thread only happens not to run for a while after it.
+#[cold]
+unsafe fn hand_over(mutex: *mut pthread_mutex_t) -> c_int {
+    tls::GIL.set(USUAL);
+    let (served, deadline) = (SERVED.load(Relaxed), clock::real_now() + HANDOVER_PATIENCE);
+    // SAFETY: the caller's mutex.
+    let status = unsafe { libc::pthread_mutex_unlock(mutex) };
+    while SERVED.load(Relaxed) == served && clock::real_now() < deadline {
+        futex::nap(20 * MICROSECOND);
     }
-    0
+    status
 }
 
+unsafe extern "C" fn signal(condition: *mut pthread_cond_t) -> c_int {
+    match tls::GIL.get() {
+        DROPPING => {
+            WAITERS.store(condition, Relaxed);
+            return 0;
+        }
+        TAKING => return 0,
+        USUAL if HUNGRY_THREADS.load(Relaxed) != 0 && condition == HUNGRY_FOR.load(Relaxed) && exit::is_busy() => {
+            tls::GIL.set(HANDING_OVER);
+        }
+        _ => {}
+    }
+    // SAFETY: the caller's condition.
+    unsafe { libc::pthread_cond_signal(condition) }
+}
+
+/// `time` is an interval from now, on the monotonic clock.
 unsafe extern "C" fn timed_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t, time: &timespec) -> c_int {
-    // SAFETY: the caller's arguments.
-    let status = unsafe { libc::pthread_cond_timedwait(condition, mutex, time) };
-    if status == libc::ETIMEDOUT && tls::GIL.get() == USUAL {
+    if tls::GIL.get() == USUAL {
+        tls::GIL.set(WAITING);
+        HUNGRY_AT.set(clock::nanoseconds(time));
+    } else if tls::GIL.get() == WAITING && clock::real_now() >= HUNGRY_AT.get() {
         tls::GIL.set(HUNGRY);
         HUNGRY_THREADS.fetch_add(1, Relaxed);
     }
-    status
+    if tls::GIL.get() == HUNGRY {
+        HUNGRY_FOR.store(condition, Relaxed);
+    }
+    // SAFETY: the caller's arguments.
+    unsafe { libc::pthread_cond_timedwait(condition, mutex, time) }
 }
 
 static LOCK: Redirect = Redirect::new(c"pthread_mutex_lock", lock as _);

@@ -16,7 +16,7 @@ use super::{binding, wait};
 use crate::hooks::{Parker, Redirect};
 use crate::sched::{self, Call, Limit, Shared};
 use crate::sync::Channel;
-use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
+use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::per_process::PerProcess;
 use crate::sys::{Error, Result};
 use libc::{c_char, c_int, clockid_t, sem_t, timespec};
@@ -161,9 +161,7 @@ unsafe fn wait_on(semaphore: *mut sem_t, is_python: bool, until: Option<(clockid
     // SAFETY: in glibc's semaphore, an int that says this follows the 64-bit value.
     let is_shared = unsafe { semaphore.cast::<c_int>().add(2).read() } != 0;
     let (current, parker) = (Current::get().filter(|_| is_python || is_shared)?, Parker::here().ok()?);
-    let timeout = until.map_or(NEVER, |(clock, time)| {
-        time.tv_sec.saturating_mul(SECOND).saturating_add(time.tv_nsec).saturating_sub(clock::read(clock))
-    });
+    let timeout = until.map_or(NEVER, |(clock, time)| clock::nanoseconds(time).saturating_sub(clock::read(clock)));
     // SAFETY: the caller's semaphore.
     let result = unsafe {
         if is_shared { acquire_shared(current, semaphore, timeout) } else { acquire(current, semaphore, timeout) }
