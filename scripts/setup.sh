@@ -23,7 +23,7 @@ php)
     needs+=(php-codesniffer:phpcs unzip:unzip)
     needs+=(php-curl:curl.so php-mysql:pdo_mysql.so php-pgsql:pdo_pgsql.so php-redis:redis.so)
     ;;
-python) needs+=(git:git libpq-dev:pg_config "${servers[@]}") ;;
+python) needs+=(gdb:gdb git:git libpq-dev:pg_config "${servers[@]}") ;;
 dist) needs+=(jq:jq) ;;
 install) needs+=(g++:g++ cmake:cmake) ;;
 abi) needs+=(abigail-tools:abidiff) ;;

@@ -27,8 +27,7 @@ pub use hook::Parker;
 pub use lookup::look_up_host;
 pub use redirect::{Objects, Redirect};
 
-use crate::sys::Result;
-use std::sync::atomic::{AtomicBool, Ordering};
+use crate::sys::{Result, fork};
 
 /// Hooks all objects, present and future. It may be repeated. Call it outside the runtime.
 pub fn install() -> Result {
@@ -38,13 +37,8 @@ pub fn install() -> Result {
 /// Installs the hooks, and a host's own redirections over them. These act on every thread, so each replacement
 /// decides for itself when to call its [`Redirect::original`]. It may be repeated. Call it outside the runtime.
 pub fn redirect(objects: Objects, redirects: &[&'static Redirect]) -> Result {
-    static IS_WATCHING_FORKS: AtomicBool = AtomicBool::new(false);
-    // The flag is set afterwards, as a fork may come in between. Handlers that run twice do no harm.
-    if !IS_WATCHING_FORKS.load(Ordering::Acquire) {
-        // SAFETY: the handler stays mapped for good.
-        unsafe { libc::pthread_atfork(None, Some(socket::note_fork), Some(begin_child)) };
-        IS_WATCHING_FORKS.store(true, Ordering::Release);
-    }
+    static ON_FORK: fork::Handlers = fork::Handlers::new(Some(socket::note_fork), begin_child);
+    ON_FORK.register();
     let own = [
         child::REDIRECTS,
         close::REDIRECTS,

@@ -15,12 +15,23 @@ pub struct Lending {
     lenders: Cell<Chain>,
 }
 
+impl Lending {
+    #[inline(always)]
+    fn is_gathering(&self) -> bool {
+        let set_aside = self.set_aside.take();
+        let is_gathering = set_aside.is_some();
+        self.set_aside.set(set_aside);
+        is_gathering
+    }
+}
+
 impl Loop {
     /// Says whether it had begun already.
     pub(super) fn begin_gathering(&self, call: &Call) -> bool {
-        let earlier = self.lending.set_aside.take();
-        let had_begun = earlier.is_some();
-        self.lending.set_aside.set(earlier.or_else(|| Some(self.processor().home.queue.take_all())));
+        let had_begun = self.lending.is_gathering();
+        if !had_begun {
+            self.lending.set_aside.set(Some(self.processor().home.queue.take_all()));
+        }
         if Self::current(call).is_some() {
             call.machine().processor.set(None);
         }
@@ -86,10 +97,7 @@ impl Loop {
     #[inline(always)]
     pub(super) fn take_lender_directly(machine: &Machine) -> Option<&'static Goroutine> {
         let this = machine.pinned.get().filter(|this| !this.is_stopped() && machine.yielded.get().is_none())?;
-        let set_aside = this.lending.set_aside.take();
-        let is_gathering = set_aside.is_some();
-        this.lending.set_aside.set(set_aside);
-        if is_gathering { None } else { this.take_lender() }
+        if this.lending.is_gathering() { None } else { this.take_lender() }
     }
 
     #[inline(always)]

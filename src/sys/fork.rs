@@ -5,7 +5,7 @@
 
 use super::clock::{self, MICROSECOND, SECOND};
 use super::futex;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// Other libraries' fork handlers take locks, so either side may be waiting for the other. Neither waits for ever.
 const PATIENCE: i64 = 5 * SECOND;
@@ -18,6 +18,29 @@ static FORKERS: AtomicU32 = AtomicU32::new(0);
 #[inline(always)]
 pub fn generation() -> u32 {
     GENERATION.load(Ordering::Relaxed)
+}
+
+/// Fork handlers that are registered at first need. A race or a fork may register them twice, which they must bear.
+pub struct Handlers {
+    in_parent: Option<unsafe extern "C" fn()>,
+    in_child: unsafe extern "C" fn(),
+    are_registered: AtomicBool,
+}
+
+impl Handlers {
+    pub const fn new(in_parent: Option<unsafe extern "C" fn()>, in_child: unsafe extern "C" fn()) -> Self {
+        Self { in_parent, in_child, are_registered: AtomicBool::new(false) }
+    }
+
+    /// It may use libc's malloc.
+    pub fn register(&self) {
+        // The flag is set afterwards, as a fork may come in between.
+        if !self.are_registered.load(Ordering::Acquire) {
+            // SAFETY: the handlers stay mapped for good.
+            unsafe { libc::pthread_atfork(None, self.in_parent, Some(self.in_child)) };
+            self.are_registered.store(true, Ordering::Release);
+        }
+    }
 }
 
 /// False if patience ran out.

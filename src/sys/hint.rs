@@ -1,4 +1,4 @@
-//! Hints for the compiler's layout. A switch is bound by the jumps that it takes, more than by its instructions.
+//! Hints for the compiler's layout. They keep the common path of a switch free of taken jumps.
 
 /// Moves the branch that calls it out of line.
 #[cold]

@@ -6,7 +6,7 @@
 use super::error::syscall;
 use super::futex::Bell;
 use super::signal::Handler;
-use super::{Result, heap};
+use super::{Result, fork, heap};
 use std::cell::UnsafeCell;
 use std::ffi::c_int;
 use std::mem::zeroed;
@@ -57,13 +57,8 @@ impl Trap {
 
     /// Call before catching anything. It may use libc's malloc.
     pub fn watch_forks() {
-        static WATCHING: AtomicBool = AtomicBool::new(false);
-        // The flag is set afterwards, as a fork may come in between. A second handler finds nothing to release.
-        if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler stays mapped for good.
-            unsafe { libc::pthread_atfork(None, None, Some(release_in_child)) };
-            WATCHING.store(true, Ordering::Release);
-        }
+        static ON_FORK: fork::Handlers = fork::Handlers::new(None, release_in_child);
+        ON_FORK.register();
     }
 
     fn host(&self, signal: c_int) -> &HostAction {

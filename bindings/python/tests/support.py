@@ -64,7 +64,8 @@ def finish(process, timeout=60):
         try:
             output, errors = process.communicate(timeout=timeout)
         except subprocess.TimeoutExpired:
-            subprocess.run(["gdb", "-batch", "-p", str(process.pid), "-ex", "thread apply all bt 30"], check=False)
+            gdb = ["gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "thread apply all bt 30"]
+            subprocess.run([*gdb, "-p", str(process.pid)], check=False)
             raise
         finally:
             process.kill()

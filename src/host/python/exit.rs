@@ -22,7 +22,7 @@ use super::api::api;
 use super::state::{State, interpreter, without_gil};
 use crate::hooks::Redirect;
 use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
-use crate::sys::futex;
+use crate::sys::{fork, futex};
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicIsize, AtomicU64, Ordering};
@@ -177,7 +177,7 @@ fn keep_states_allocated() {
     }
 }
 
-/// Call it once. The threads that were counted are not in a child.
+/// The threads that were counted are not in a child.
 pub fn watch_forks() {
     extern "C" fn begin_child() {
         [&BUSY_THREADS, &STEPS, &DESTRUCTIONS, &super::gil::HUNGRY_THREADS]
@@ -188,8 +188,8 @@ pub fn watch_forks() {
             CLOSER.store(0, Ordering::Relaxed);
         }
     }
-    // SAFETY: the handler stays mapped for good.
-    unsafe { libc::pthread_atfork(None, None, Some(begin_child)) };
+    static ON_FORK: fork::Handlers = fork::Handlers::new(None, begin_child);
+    ON_FORK.register();
 }
 
 /// Up to 3.14, a callback from C finds its thread's state under a key that the exit deletes, and would then make one

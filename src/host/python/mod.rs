@@ -92,10 +92,8 @@ fn prepare() -> Py {
     hooks::redirect(Objects::All, locks::SHARED_REDIRECTS)
         .and_then(|()| hooks::redirect(libpython(), &of_libpython))
         .map_err(wait::failed)?;
-    ONCE.call_once(|| {
-        frames::install();
-        exit::watch_forks();
-    });
+    ONCE.call_once(frames::install);
+    exit::watch_forks();
     locks::wrap_methods().map(|()| none())
 }
 
