@@ -1,10 +1,11 @@
 //! The fork generation, by which a child tells its parent's state from its own, and holding a fork off.
 //!
 //! Work that [`holds_off`] a fork counts itself and then looks for forkers; a forker does the reverse. Both are `SeqCst`,
-//! so one sees the other and waits.
+//! so one sees the other and waits. A forker first lets such work go that waits already, as forks may overlap without end.
 
 use super::clock::{self, MICROSECOND, SECOND};
 use super::futex;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 /// Other libraries' fork handlers take locks, so either side may be waiting for the other. Neither waits for ever.
@@ -13,6 +14,12 @@ const PATIENCE: i64 = 5 * SECOND;
 static GENERATION: AtomicU32 = AtomicU32::new(1);
 static HOLDERS: AtomicU32 = AtomicU32::new(0);
 static FORKERS: AtomicU32 = AtomicU32::new(0);
+static KEPT_WAITING: AtomicU32 = AtomicU32::new(0);
+
+thread_local! {
+    /// The handlers of a library that was loaded earlier run within gort's, and may hold a fork off themselves.
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Never zero, and higher in a child than in its parent.
 #[inline(always)]
@@ -58,12 +65,16 @@ fn wait_for(is_ready: impl Fn() -> bool) -> bool {
 /// For work whose locks or state a child could not recover, such as the loader's. Call it outside the runtime.
 pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
     let is_clear = || FORKERS.load(Ordering::SeqCst) == 0;
-    let mut is_patient = true;
     HOLDERS.fetch_add(1, Ordering::SeqCst);
-    while is_patient && !is_clear() {
-        HOLDERS.fetch_sub(1, Ordering::SeqCst);
-        is_patient = wait_for(is_clear);
-        HOLDERS.fetch_add(1, Ordering::SeqCst);
+    if !is_clear() && !IS_FORKING.get() {
+        KEPT_WAITING.fetch_add(1, Ordering::Relaxed);
+        let mut is_patient = true;
+        while is_patient && !is_clear() {
+            HOLDERS.fetch_sub(1, Ordering::SeqCst);
+            is_patient = wait_for(is_clear);
+            HOLDERS.fetch_add(1, Ordering::SeqCst);
+        }
+        KEPT_WAITING.fetch_sub(1, Ordering::Relaxed);
     }
     let result = work();
     HOLDERS.fetch_sub(1, Ordering::SeqCst);
@@ -71,18 +82,21 @@ pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
 }
 
 pub extern "C" fn prepare() {
+    IS_FORKING.set(true);
+    wait_for(|| KEPT_WAITING.load(Ordering::Relaxed) == 0);
     FORKERS.fetch_add(1, Ordering::SeqCst);
     wait_for(|| HOLDERS.load(Ordering::SeqCst) == 0);
 }
 
 pub extern "C" fn resume_parent() {
     FORKERS.fetch_sub(1, Ordering::SeqCst);
+    IS_FORKING.set(false);
 }
 
 /// Call first in a forked child, while it has one thread.
 pub fn begin_child() {
     super::heap::recover_after_fork();
     GENERATION.fetch_add(1, Ordering::Relaxed);
-    HOLDERS.store(0, Ordering::Relaxed);
-    FORKERS.store(0, Ordering::Relaxed);
+    [&HOLDERS, &FORKERS, &KEPT_WAITING].iter().for_each(|count| count.store(0, Ordering::Relaxed));
+    IS_FORKING.set(false);
 }

@@ -75,6 +75,42 @@ TEST(load_fork_use) {
     CHECK_QUIET_SUCCESS(run_child(use_runtime));
 }
 
+static void install_hooks(void) { CHECK_EQ(CALL(gort_install_hooks, ), GORT_OK); }
+
+// Handlers that were registered earlier run while gort's own hold other threads off the loader.
+TEST(an_older_fork_handler_may_use_the_loader_through_gort) {
+    CHECK_EQ(pthread_atfork(install_hooks, install_hooks, NULL), 0);
+    load_for_the_first_time();
+    install_hooks();
+    time_t start = time(NULL);
+    CHECK_QUIET_SUCCESS(run_child(use_runtime));
+    CHECK_THAT(time(NULL) - start, <, 5);
+}
+
+static void linger(void) { usleep(20000); }
+
+static void *fork_until_counted(void *unused) {
+    while (!count)
+        CHECK_QUIET_SUCCESS(run_child(linger));
+    return unused;
+}
+
+TEST(forks_that_overlap_do_not_keep_gort_from_the_loader) {
+    CHECK_EQ(pthread_atfork(linger, NULL, NULL), 0);
+    load_for_the_first_time();
+    pthread_t threads[8];
+    for (size_t i = 0; i < LENGTH(threads); i++) {
+        CHECK_EQ(pthread_create(&threads[i], NULL, fork_until_counted, NULL), 0);
+        usleep(5000);
+    }
+    time_t start = time(NULL);
+    install_hooks();
+    CHECK_THAT(time(NULL) - start, <, 5);
+    count++;
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        CHECK_EQ(pthread_join(threads[i], NULL), 0);
+}
+
 typedef struct {
     struct sigaction actions[NSIG];
     sigset_t mask;
