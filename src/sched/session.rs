@@ -4,8 +4,8 @@
 use super::group::Group;
 use super::host::Host;
 use super::{Call, Loop, Shared, handoff};
-use crate::sys::Result;
 use crate::sys::signal::AlternateStack;
+use crate::sys::{Result, fork};
 
 /// Only the thread that opened it may use it. If it is dropped unclosed, its goroutines never run again.
 pub struct Session {
@@ -58,8 +58,12 @@ impl Session {
     ///
     /// The caller is one of the loop's goroutines, or its thread between drives.
     pub fn at_once<R>(&self, call: &Call, work: impl FnOnce() -> R) -> R {
-        let is_nested = self.pinned.begin_gathering(call);
+        let (is_nested, generation) = (self.pinned.begin_gathering(call), fork::generation());
         let result = call.outside(work);
+        if generation != fork::generation() {
+            // The loop and its goroutines are the parent's.
+            return result;
+        }
         let Some(mut woken) = self.pinned.end_gathering(call) else { return result };
         let is_any = !woken.is_empty();
         let each = std::iter::from_fn(|| woken.pop_front());

@@ -219,6 +219,23 @@ final class EngineTest extends TestCase
             });');
     }
 
+    public function testAChildForkedWithinAtOnceLeavesWhatThatStartedBehind(): void
+    {
+        self::assertPrints('child ended child ended ', '
+            $fork = function () {
+                $child = Gort\atOnce(function () {
+                    $parent = getmypid();
+                    go(fn () => getmypid() === $parent || print "ran in the child ");
+                    $child = pcntl_fork();
+                    $child === 0 || pcntl_wait($status);
+                    return $child;
+                });
+                $child === 0 ? exit("child ") : print "ended ";
+            };
+            $fork();
+            run($fork);');
+    }
+
     public function testAForkedChildCannotStartInItsParentsGroup(): void
     {
         self::assertPrints('closed', '
