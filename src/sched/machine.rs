@@ -63,6 +63,8 @@ pub struct Machine {
     pub preemptions_put_off: Cell<u32>,
     /// Whether this is a plain thread, asleep in a wait that no timeout or descriptor will end.
     pub waits_forever: AtomicBool,
+    /// See `time_out_once_readable`.
+    pub ends_timed_waits: Cell<Option<c_int>>,
     heap_cache: UnsafeCell<heap::Cache>,
     /// The thread's own stack: a plain thread's identity as a waiter, or a worker's scheduler loop.
     pub own: Goroutine,
@@ -143,6 +145,7 @@ impl Machine {
             preempt_turn: AtomicU64::default(),
             preemptions_put_off: Cell::default(),
             waits_forever: AtomicBool::default(),
+            ends_timed_waits: Cell::default(),
             heap_cache: UnsafeCell::default(),
             own: Goroutine::default(),
         }

@@ -80,7 +80,7 @@ pub use statistics::Statistics;
 pub use subject::{Several, Subject};
 pub use switch::yield_now;
 pub use timer::Timer;
-pub use wait::{Limit, Queueing, Reason, Wait, await_deadlock, sleep};
+pub use wait::{Limit, Queueing, Reason, Wait, await_deadlock, sleep, time_out_once_readable};
 pub use wait_queue::{Verdict, WaitQueue, Waiter};
 pub use wake::{Wakeups, Woken};
 pub use whereabouts::{Stance, snapshot_threads, standing_still};

@@ -8,10 +8,11 @@ use super::machine::Machine;
 use super::subject::Awaited;
 use super::wait_queue::{Verdict, WaitQueue, Waiter};
 use super::{Call, Goroutine, Header, Several, Stance, Subject, Timer, Wakeups, Woken, handoff, switch};
-use crate::sys::clock::{self, NEVER};
+use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::frames::Registers;
 use crate::sys::lock::Guard;
 use crate::sys::{Error, Result};
+use std::os::fd::RawFd;
 use std::sync::atomic::Ordering;
 
 /// What a goroutine waits for.
@@ -305,8 +306,34 @@ impl<'a> Queueing<'a> {
     }
 }
 
+/// For a plain thread, outside the runtime: the waits in `work` that have a limit time out early, soon after
+/// `descriptor` has bytes to read.
+pub fn time_out_once_readable<R>(descriptor: RawFd, work: impl FnOnce() -> R) -> R {
+    let watched = &Call::enter().machine().ends_timed_waits;
+    watched.set(Some(descriptor));
+    let result = work();
+    watched.set(None);
+    result
+}
+
+/// False if the wait is to time out.
+fn hear_bell(machine: &Machine, deadline: i64) -> bool {
+    const LOOKS_AFTER: i64 = 50 * MILLISECOND;
+    let Some(fd) = machine.ends_timed_waits.get().filter(|_| deadline != NEVER) else {
+        return machine.bell.wait_until(deadline);
+    };
+    while !machine.bell.wait_until(deadline.min(clock::real_now() + LOOKS_AFTER)) {
+        let mut interest = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+        // SAFETY: there is one entry.
+        if clock::real_now() >= deadline || unsafe { libc::poll(&mut interest, 1, 0) } != 0 {
+            return false;
+        }
+    }
+    true
+}
+
 fn sleep_on_bell(machine: &Machine, goroutine: &Goroutine, deadline: i64) {
-    if !machine.bell.wait_until(deadline) && !goroutine.claim.claim(Outcome::Timeout) {
+    if !hear_bell(machine, deadline) && !goroutine.claim.claim(Outcome::Timeout) {
         // The winner is about to ring.
         machine.bell.wait();
     }

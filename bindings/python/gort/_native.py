@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import os
 import sys
 import threading
 
@@ -38,3 +39,4 @@ def _late_threads() -> list[threading.Thread]:
 
 
 atexit.register(_ExitNotice().arm)
+os.register_at_fork(after_in_child=globals()["give_signals_back"])

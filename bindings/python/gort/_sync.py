@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from ._declarations import GORT_EINVAL
 from ._handles import Owner
 from ._library import c, c_waiting
-from ._native import Mutex, OnceGate, check, nanoseconds
+from ._native import Mutex, OnceGate, check, wait_on_condition
 
 T = TypeVar("T")
 
@@ -21,8 +21,11 @@ class Cond(Owner):
         self._own(c.gort_cond_new(), c.gort_cond_free)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Unlock the mutex and wait for a signal. The mutex is locked again afterwards, whatever is raised."""
-        status = c_waiting.gort_cond_wait(self._handle, self._mutex.address, nanoseconds(timeout))
+        """Unlock the mutex and wait for a signal. The mutex is locked again afterwards, whatever is raised.
+
+        On the main thread outside `run`, it also returns for a process signal's handler, so wait in a loop.
+        """
+        status = wait_on_condition(c_waiting.gort_cond_wait, self._handle, self._mutex.address, timeout)
         if status == GORT_EINVAL:
             raise RuntimeError("the mutex is not locked")
         check(status)

@@ -96,11 +96,61 @@ def test_a_second_ctrl_c_exits():
 
 
 @pytest.mark.parametrize(
-    "wait", ["gort.Chan().recv()", "gort.sleep(60)", "gort.Semaphore(1).acquire() or gort.select()"]
+    "wait",
+    [
+        "gort.Chan().recv()",
+        "gort.sleep(60)",
+        "gort.Semaphore(1).acquire() or gort.select()",
+        "cond = gort.Cond(mutex := gort.Mutex()); mutex.lock(); cond.wait()",
+    ],
 )
 def test_ctrl_c_interrupts_a_wait_outside_run(wait):
     status, _, errors = interrupt(f"print('ready'); {wait}")
     assert (status, errors.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
+
+
+def test_a_long_wait_outside_run_hears_of_any_signal_and_passes_it_on_to_the_wakeup_descriptor():
+    script = """
+        import _thread
+        ends, channel = os.pipe2(os.O_NONBLOCK), gort.Chan(1)
+        signal.set_wakeup_fd(ends[1])
+        signal.signal(signal.SIGUSR1, lambda *_: channel.send("handled"))
+        descriptors = os.listdir("/proc/self/fd")
+        for send in (signal.raise_signal, _thread.interrupt_main):
+            threading.Timer(0.1, send, [signal.SIGUSR1]).start()
+            print(channel.recv(), os.read(ends[0], 9) == bytes([signal.SIGUSR1]))
+        print(signal.set_wakeup_fd(-1) == ends[1], os.listdir("/proc/self/fd") == descriptors)
+    """
+    assert run_script(script) == (0, "handled True\nhandled True\nTrue True\n", "")
+
+
+@pytest.mark.parametrize(
+    "wait", ["gort.sleep(0.4)", "gort.Timer(0.4).recv()", "gort.select(gort.Timer(0.4).receiving())"]
+)
+def test_a_signal_does_not_shorten_a_wait_outside_run(wait):
+    script = f"""
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        start = time.monotonic()
+        {wait}
+        print(time.monotonic() - start >= 0.4)
+    """
+    assert run_script(script) == (0, "True\n", "")
+
+
+def test_a_child_that_is_forked_during_a_wait_outside_run_has_the_programs_wakeup_descriptor():
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        channel = gort.Chan()
+        def fork():
+            if (child := os.fork()) == 0:
+                os._exit(signal.set_wakeup_fd(-1) != -1)
+            channel.send(os.waitpid(child, 0)[1])
+        threading.Timer(0.1, fork).start()
+        print(channel.recv())
+    """
+    assert run_script(script) == (0, "0\n", "")
 
 
 def test_a_handler_runs_while_main_is_parked_and_may_use_gort():

@@ -14,7 +14,8 @@
 //!
 //! A waiting thread asks for the GIL only after an interval with no swap and no drop. A loop may never leave it one,
 //! and takes the GIL back long before a woken thread can run. So a thread that has waited an interval in all is
-//! *hungry*. While one is, swaps are CPython's own, and a loop that drops the GIL waits for a waiter to take it.
+//! *hungry*. While one is, swaps are CPython's own, and a loop that drops the GIL waits for a waiter to take it. But a
+//! loop that had to wait first has an interval to itself, as two computing threads always leave one hungry.
 //! A thread becomes hungry, and stops being so, under `gil`.
 
 use super::api::api;
@@ -42,7 +43,9 @@ const WAITING: usize = 6;
 const HANDING_OVER: usize = 7;
 
 thread_local! {
-    static HUNGRY_AT: Cell<i64> = const { Cell::new(0) };
+    static INTERVAL: Cell<i64> = const { Cell::new(0) };
+    /// When the thread's last wait for the GIL began, or else ended.
+    static SINCE: Cell<i64> = const { Cell::new(0) };
 }
 
 pub static HUNGRY_THREADS: AtomicIsize = AtomicIsize::new(0);
@@ -54,10 +57,20 @@ static SERVED: AtomicU32 = AtomicU32::new(0);
 static GIL: AtomicPtr<pthread_mutex_t> = AtomicPtr::new(null_mut());
 static WAITERS: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());
 
+#[cold]
+fn interval_has_passed() -> bool {
+    clock::real_now() - SINCE.get() >= INTERVAL.get()
+}
+
+#[inline(always)]
+fn owes_gil() -> bool {
+    HUNGRY_THREADS.load(Relaxed) != 0 && interval_has_passed()
+}
+
 /// The caller holds the GIL.
 #[inline(always)]
 pub fn swap(state: State) {
-    let keeps_gil = interpreter().swap_drops_gil && HUNGRY_THREADS.load(Relaxed) == 0;
+    let keeps_gil = interpreter().swap_drops_gil && !owes_gil();
     if keeps_gil {
         tls::GIL.set(STARTING);
     }
@@ -107,6 +120,7 @@ unsafe extern "C" fn unlock(mutex: *mut pthread_mutex_t) -> c_int {
         step @ (WAITING | HUNGRY) => {
             HUNGRY_THREADS.fetch_sub(isize::from(step == HUNGRY), Relaxed);
             SERVED.fetch_add(1, Relaxed);
+            SINCE.set(clock::real_now());
             tls::GIL.set(USUAL);
         }
         _ => tls::GIL.set(USUAL),
@@ -135,7 +149,7 @@ unsafe extern "C" fn signal(condition: *mut pthread_cond_t) -> c_int {
             return 0;
         }
         TAKING => return 0,
-        USUAL if HUNGRY_THREADS.load(Relaxed) != 0 && condition == HUNGRY_FOR.load(Relaxed) && exit::is_busy() => {
+        USUAL if owes_gil() && condition == HUNGRY_FOR.load(Relaxed) && exit::is_busy() => {
             tls::GIL.set(HANDING_OVER);
         }
         _ => {}
@@ -148,8 +162,9 @@ unsafe extern "C" fn signal(condition: *mut pthread_cond_t) -> c_int {
 unsafe extern "C" fn timed_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t, time: &timespec) -> c_int {
     if tls::GIL.get() == USUAL {
         tls::GIL.set(WAITING);
-        HUNGRY_AT.set(clock::nanoseconds(time));
-    } else if tls::GIL.get() == WAITING && clock::real_now() >= HUNGRY_AT.get() {
+        SINCE.set(clock::real_now());
+        INTERVAL.set(clock::nanoseconds(time) - SINCE.get());
+    } else if tls::GIL.get() == WAITING && interval_has_passed() {
         tls::GIL.set(HUNGRY);
         HUNGRY_THREADS.fetch_add(1, Relaxed);
     }

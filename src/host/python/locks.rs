@@ -1,9 +1,5 @@
 //! Parks goroutines in `threading`'s locks, and so in all that is built on them.
 //!
-//! CPython waits for every lock on a POSIX semaphore. A goroutine waits instead on a channel that stands for the
-//! semaphore: it registers, tries the semaphore, and receives; a post raises the semaphore, and then looks for
-//! a registration. So one sees the other.
-//!
 //! CPython's own locks must not fail, so only a wait inside a wrapped method of a lock is cancellable. The
 //! method is told that it timed out, and its wrapper raises.
 
@@ -11,18 +7,16 @@ use super::api::api;
 use super::class::{Method, slot};
 use super::current::Current;
 use super::object::{Owned, Py, import, integer};
+use super::semaphores::{park, post};
 use super::state::interpreter;
 use super::{binding, wait};
 use crate::hooks::{Parker, Redirect};
-use crate::sched::{self, Call, Limit, Shared};
-use crate::sync::Channel;
+use crate::sched::{self, Call, Limit};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
-use crate::sys::per_process::PerProcess;
 use crate::sys::{Error, Result};
 use libc::{c_char, c_int, clockid_t, sem_t, timespec};
-use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// How long a goroutine that is cancelled already waits for a lock: clean-up code takes locks too.
 const GRACE: i64 = 20 * MILLISECOND;
@@ -39,60 +33,6 @@ pub enum LockCall {
     Uncancellable,
     Cancellable,
     Cancelled,
-}
-
-/// For each semaphore's address, its channel and how many wait.
-type Waits = BTreeMap<usize, (Shared<Channel>, usize)>;
-
-/// Counts waiters by their semaphore's address, so that most posts need not look in the table.
-fn waiters_near(semaphore: *mut sem_t) -> &'static AtomicU32 {
-    static COUNTS: [AtomicU32; 1021] = [const { AtomicU32::new(0) }; 1021];
-    &COUNTS[semaphore as usize % COUNTS.len()]
-}
-
-fn with_waits<R>(_call: &Call, work: impl FnOnce(&mut Waits) -> R) -> R {
-    static WAITS: PerProcess<Waits> = PerProcess::new();
-    WAITS.with(work)
-}
-
-unsafe extern "C" fn post(semaphore: *mut sem_t) -> c_int {
-    // SAFETY: the caller's semaphore.
-    let status = unsafe { libc::sem_post(semaphore) };
-    fence(Ordering::SeqCst);
-    if waiters_near(semaphore).load(Ordering::Relaxed) != 0 {
-        // Swapping thread states may unlock a mutex.
-        Call::reenter(|call| {
-            let channel = with_waits(call, |waits| Some(Shared::of(&*waits.get(&(semaphore as usize))?.0)));
-            // SAFETY: the elements have no size.
-            channel.inspect(|channel| _ = unsafe { channel.send(call, std::ptr::null(), 0) });
-        });
-    }
-    status
-}
-
-unsafe fn park(semaphore: *mut sem_t, mut limit: Limit) -> Result {
-    let (call, address) = (Call::enter_uncancellable(NEVER), semaphore as usize);
-    let new = Channel::new(0, 1)?;
-    let channel = with_waits(&call, |waits| {
-        let (channel, count) = waits.entry(address).or_insert((new, 0));
-        *count += 1;
-        Shared::of(&**channel)
-    });
-    waiters_near(semaphore).fetch_add(1, Ordering::SeqCst);
-    crate::sys::arch::fence_after_update();
-    let mut result = Ok(());
-    // SAFETY: the caller's semaphore.
-    while result.is_ok() && unsafe { libc::sem_trywait(semaphore) } != 0 {
-        // SAFETY: the element is discarded.
-        result = unsafe { channel.receive_within(&call, std::ptr::null_mut(), &mut limit) };
-    }
-    waiters_near(semaphore).fetch_sub(1, Ordering::Relaxed);
-    with_waits(&call, |waits| {
-        if waits.get_mut(&address).is_some_and(|(_, count)| std::mem::replace(count, *count - 1) == 1) {
-            waits.remove(&address);
-        }
-    });
-    result
 }
 
 /// Holds the thread.

@@ -22,6 +22,8 @@ mod run;
 mod runner;
 mod rwmutex;
 mod select;
+mod semaphores;
+mod signals;
 mod sites;
 mod state;
 mod sync;
@@ -51,6 +53,7 @@ struct Binding {
     keeps_condition_whole: Obj,
     end_child: Obj,
     forget_thread: Obj,
+    set_wakeup_fd: Obj,
 }
 
 static BINDING: OnceCell<Binding> = OnceCell::new();
@@ -78,6 +81,7 @@ fn new_binding(support: Obj) -> Py<Binding> {
         keeps_condition_whole: support.get(c"keeps_condition_whole")?.leak(),
         end_child: support.get(c"end_child")?.leak(),
         forget_thread: support.get(c"forget_thread")?.leak(),
+        set_wakeup_fd: object::import(c"_signal")?.get(c"set_wakeup_fd")?.leak(),
     })
 }
 
@@ -128,6 +132,7 @@ fn fill(module: Obj, support: Obj) -> Py<Result<(), String>> {
         run::functions,
         select::functions,
         task::functions,
+        signals::functions,
         wait::functions,
         wsgi::functions,
     ];

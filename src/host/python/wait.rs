@@ -4,14 +4,19 @@ use super::api::api;
 use super::binding;
 use super::class::{Method, method};
 use super::current::Current;
-use super::object::{Obj, Py, Raised, done, integer, made, none, raise, string};
+use super::object::{Obj, Owned, Py, Raised, done, integer, made, none, raise, string};
+use super::signals::with_signal_pipe;
 use super::state::without_gil;
 use crate::sched::{self, Call, Limit};
 use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
 use crate::sys::{Error, Result};
 
-/// How often a wait that nothing else would interrupt looks for Ctrl-C.
+/// How long a wait that nothing would interrupt goes without looking for Ctrl-C.
 const SLICE: i64 = 50 * MILLISECOND;
+/// How long the main thread waits before `with_signal_pipe` is worth its cost.
+const SHORT_WAIT: i64 = MILLISECOND;
+/// Only a wait with a limit can be cut short. Nor is one a deadlock, which a signal handler could end.
+const LONG_WAIT: i64 = NEVER / 2;
 
 /// Seconds, or None for no limit.
 #[inline(always)]
@@ -91,7 +96,14 @@ pub fn outlast<T>(timeout: i64, mut operation: impl FnMut(&Call, Limit) -> Resul
             }
             let deadline = Limit::new(timeout).deadline();
             match attempt(Limit::new(timeout)) {
-                Err(Error::CANCELED) => in_slices(deadline, &mut |time| attempt(Limit::uncancellable(time))),
+                Err(Error::CANCELED) => {
+                    // Each slice joins the back of the line, so they grow until one reaches the front.
+                    let mut slice = SLICE / 2;
+                    in_slices(deadline, &mut |left| {
+                        slice *= 2;
+                        Ok(attempt(Limit::uncancellable(left.min(slice))))
+                    })
+                }
                 result => Ok(result),
             }
         }
@@ -114,7 +126,42 @@ fn on_thread<T, G>(
     }
     let _guard = before_release();
     let mut operation = |time| without_gil(|| operation(time));
-    if is_main_thread() { in_slices(Limit::new(timeout).deadline(), &mut operation) } else { Ok(operation(timeout)) }
+    if !is_main_thread() {
+        return Ok(operation(timeout));
+    }
+    let mut is_first = true;
+    in_slices(Limit::new(timeout).deadline(), &mut |left| {
+        if left <= SLICE {
+            return Ok(operation(left));
+        } else if std::mem::take(&mut is_first) {
+            return Ok(operation(SHORT_WAIT));
+        }
+        Ok(until_signal(|| operation(left.min(LONG_WAIT)))?.unwrap_or_else(|| operation(SLICE)))
+    })
+}
+
+/// Runs `wait`, which times out early at a signal. None if that cannot be arranged.
+fn until_signal<R>(wait: impl FnOnce() -> R) -> Py<Option<R>> {
+    let outcome = with_signal_pipe(|pipe| {
+        done((api().PyErr_CheckSignals)()).map_err(Raised::catch)?;
+        Ok(sched::time_out_once_readable(pipe, wait))
+    });
+    outcome.transpose().map_err(|exception: Owned| exception.throw())
+}
+
+/// A wait for a condition cannot be begun again, as it could miss its own signal in between. So a signal ends it.
+fn wait_on_condition(function: Obj, condition: Obj, mutex: Obj, timeout: i64) -> Py {
+    let wait = |time| function.call(&[condition, mutex, *integer(time)?]);
+    if timeout <= SLICE || Current::on_loop().is_some() || !is_main_thread() {
+        return wait(timeout);
+    }
+    let deadline = Limit::new(timeout).deadline();
+    let status = match until_signal(|| wait(timeout.min(LONG_WAIT)).map_err(Raised::catch))? {
+        Some(status) => status.map_err(|exception| exception.throw())?,
+        None => wait(timeout)?,
+    };
+    let is_cut_short = status.to_integer()? == Error::TIMEOUT.code().into() && clock::now() < deadline;
+    if is_cut_short { integer(0) } else { Ok(status) }
 }
 
 pub fn is_main_thread() -> bool {
@@ -122,12 +169,12 @@ pub fn is_main_thread() -> bool {
     unsafe { libc::gettid() == libc::getpid() }
 }
 
-fn in_slices<T>(deadline: i64, operation: &mut dyn FnMut(i64) -> Result<T>) -> Py<Result<T>> {
+/// `attempt` is given the time that is left, and may time out sooner. Signal handlers run in between.
+fn in_slices<T>(deadline: i64, attempt: &mut dyn FnMut(i64) -> Py<Result<T>>) -> Py<Result<T>> {
     loop {
         done((api().PyErr_CheckSignals)()).and_then(|()| check_interruption())?;
-        let left = deadline - clock::now();
-        match operation(left.min(SLICE)) {
-            Err(Error::TIMEOUT) if left > SLICE => {}
+        match attempt(deadline - clock::now())? {
+            Err(Error::TIMEOUT) if clock::now() < deadline => {}
             result => return Ok(result),
         }
     }
@@ -174,6 +221,11 @@ pub fn functions() -> Vec<Method> {
             let [] = given.optional([])?;
             let result = Call::enter().goroutine().check_cancelled();
             result.map(|()| none()).map_err(failed)
+        }),
+        method!("wait_on_condition" "(function, condition, mutex, seconds, /)",
+            "Call gort_cond_wait so that Ctrl-C ends it, and return its status.", |_, given| {
+            let ([function, condition, mutex, seconds], _) = given.leading()?;
+            wait_on_condition(function, condition, mutex, nanoseconds(Some(seconds))?)
         }),
         method!("check" "(status, /)", "Return a C function's result, or raise its error.", |_, given| {
             let ([status], _) = given.leading()?;
