@@ -108,6 +108,10 @@ impl Parker {
         self.0.host()
     }
 
+    pub fn pinned(self) -> &'static Loop {
+        self.0
+    }
+
     /// Runs a wait inside the runtime, unless the caller is cancelled. Give its result to [`Self::conclude`].
     #[inline(always)]
     pub fn enter<T>(wait: impl FnOnce(&Call) -> crate::sys::Result<T>) -> crate::sys::Result<T> {
@@ -165,9 +169,13 @@ impl Parker {
 pub struct Backoff(i64);
 
 impl Backoff {
-    pub fn pause(&mut self, parker: Parker) -> Answer<()> {
+    pub fn next_pause(&mut self) -> i64 {
         self.0 = (self.0 + self.0 / 4).clamp(MILLISECOND / 2, 20 * MILLISECOND);
-        parker.conclude(Parker::enter(|call| crate::sched::sleep(call, self.0))).map(drop)
+        self.0
+    }
+
+    pub fn pause(&mut self, parker: Parker) -> Answer<()> {
+        parker.conclude(Parker::enter(|call| crate::sched::sleep(call, self.next_pause()))).map(drop)
     }
 }
 

@@ -7,6 +7,7 @@ mod child;
 mod close;
 mod file;
 mod hook;
+mod line;
 mod lock;
 mod lookup;
 mod mutex;
@@ -63,5 +64,5 @@ pub fn redirect(objects: Objects, redirects: &[&'static Redirect]) -> Result {
 extern "C" fn begin_child() {
     notice::after_fork();
     record::Record::forget_all();
-    mutex::forget_waiters();
+    [&lock::LINES, &mutex::LINES, &stream::WRITERS].into_iter().for_each(line::Lines::forget);
 }

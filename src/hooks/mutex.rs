@@ -5,30 +5,31 @@
 //! which no other goroutine may run.
 
 use super::hook::{Answer, Parker, Pass, hooks};
-use crate::sched::{Call, Limit, Loop, Reason, Subject, Verdict, Wait, WaitQueue};
+use super::line::{Lines, Place, Thing};
+use crate::sched::{Call, Limit, Loop, Reason, Subject};
 use crate::sys::clock::{self, MILLISECOND, NEVER};
 use crate::sys::per_process::PerProcess;
 use libc::{c_int, pid_t, pthread_mutex_t};
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicI32, AtomicUsize};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// A release may go unseen: inside `pthread_cond_wait`, or on another thread just as the waiter parks.
 const RETRY_AFTER: i64 = 100 * MILLISECOND;
 
-static WAITERS: AtomicUsize = AtomicUsize::new(0);
+pub static LINES: Lines = Lines::new();
 
 hooks! {
     fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int => {
-        Loop::of_running_code().filter(|_| Fields::of(mutex).owner.load(Relaxed) != 0).ok_or(Pass)?;
+        Loop::of_running_code().filter(|_| Fields::of(mutex).owner.load(Relaxed) != 0 || !LINES.are_empty()).ok_or(Pass)?;
         contend(mutex)
     };
     fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int => {
-        if WAITERS.load(Relaxed) == 0 {
+        if LINES.are_empty() {
             return Err(Pass);
         }
         let status = real::pthread_mutex_unlock(mutex);
-        wake_first(mutex as usize);
+        Call::enter_unless_inside().inspect(|call| LINES.wake_first(call, thing(mutex)));
         Ok(status)
     };
 }
@@ -49,22 +50,26 @@ impl Fields {
     }
 }
 
-/// For each mutex's address, its queue and how many goroutines use that.
-static QUEUES: PerProcess<BTreeMap<usize, (Box<WaitQueue>, usize)>> = PerProcess::new();
-
-pub fn forget_waiters() {
-    WAITERS.store(0, Relaxed);
+fn thing(mutex: *mut pthread_mutex_t) -> Thing {
+    [mutex as u64, 0]
 }
 
 #[cold]
 unsafe fn contend(mutex: *mut pthread_mutex_t) -> Answer<c_int> {
     const TYPE: c_int = 3;
     // SAFETY: the caller passes a mutex.
-    let (fields, thread) = unsafe { (Fields::of(mutex), libc::gettid()) };
+    let fields = unsafe { Fields::of(mutex) };
+    let is_behind = LINES.has_neighbour(Loop::of_running_code().ok_or(Pass)?, thing(mutex));
+    if !is_behind && fields.owner.load(Relaxed) == 0 {
+        return Err(Pass);
+    }
+    // SAFETY: it has no preconditions.
+    let thread = unsafe { libc::gettid() };
     if fields.kind.load(Relaxed) & TYPE == libc::PTHREAD_MUTEX_RECURSIVE && fields.owner.load(Relaxed) == thread {
         return Err(Pass);
     }
-    Parker::here()?;
+    let pinned = Parker::here()?.pinned();
+    let mut place = is_behind.then(|| LINES.join(pinned, thing(mutex))).inspect(|place| park(place, mutex));
     loop {
         let owner = fields.owner.load(Relaxed);
         if owner != thread {
@@ -81,7 +86,7 @@ unsafe fn contend(mutex: *mut pthread_mutex_t) -> Answer<c_int> {
                 continue;
             }
         }
-        park(mutex as usize);
+        park(place.get_or_insert_with(|| LINES.join(pinned, thing(mutex))), mutex);
     }
 }
 
@@ -104,36 +109,8 @@ fn other_loop(thread: pid_t) -> Option<&'static Loop> {
 }
 
 /// Callers do not check `pthread_mutex_lock` for errors, so it cannot be cancelled.
-fn park(address: usize) {
+fn park(place: &Place, mutex: *mut pthread_mutex_t) {
     static REASON: Reason = Reason::internal("pthread_mutex_lock");
     let (call, mut limit) = (Call::enter_uncancellable(NEVER), Limit::uncancellable(RETRY_AFTER));
-    let wait = Wait::open(&call, &REASON, &limit).on(Subject::Object(address));
-    let waiter = wait.waiter(std::ptr::null_mut());
-    WAITERS.fetch_add(1, SeqCst);
-    QUEUES.with(|queues| {
-        let (queue, users) = queues.entry(address).or_default();
-        *users += 1;
-        // SAFETY: the waiter stays in place until it is removed, below.
-        unsafe { queue.push_back(&waiter) };
-    });
-    wait.park(&call, &mut limit);
-    QUEUES.with(|queues| {
-        let (queue, users) = queues.get_mut(&address).expect("it has a user");
-        // SAFETY: it was pushed to this queue.
-        unsafe { queue.remove(&waiter) };
-        *users -= 1;
-        if *users == 0 {
-            queues.remove(&address);
-        }
-    });
-    WAITERS.fetch_sub(1, Relaxed);
-}
-
-#[cold]
-fn wake_first(address: usize) {
-    let Some(call) = Call::enter_unless_inside() else { return };
-    let first = QUEUES.with(|queues| Some(queues.get_mut(&address)?.0.claim_first()?.finish(Verdict::Retry)));
-    if let Some(first) = first {
-        first.wake(&call);
-    }
+    let _ = place.wait(&call, &REASON, Subject::Object(mutex as usize), &mut limit);
 }

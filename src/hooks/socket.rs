@@ -94,6 +94,7 @@ unsafe fn await_connection(
         return Err(Pass);
     }
     let mut backoff = Backoff::default();
+    let mut want = Want { is_newcomer: true, ..Want::new(&ACCEPTING, Direction::Read).looking_on() };
     let is_pending = || crate::sys::poll::is_ready(fd, libc::POLLIN) != Ok(false);
     let is_private = || listener.is(traits::TRACKED) && listener.forks_at_birth.load(Relaxed) == FORKS.load(Relaxed);
     loop {
@@ -121,9 +122,10 @@ unsafe fn await_connection(
         if option(fd, libc::SO_ACCEPTCONN) != Ok(1) {
             return Err(Pass);
         }
-        if !listener.park(parker, &Want::new(&ACCEPTING, Direction::Read).looking_on(), seen, &mut limit)? {
+        if !listener.park(parker, &want, seen, &mut limit)? {
             return Err(Errno(libc::EAGAIN));
         }
+        want.is_newcomer = false;
     }
 }
 

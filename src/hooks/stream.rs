@@ -1,6 +1,7 @@
 //! Turning attempts that do not block into one blocking transfer, for sockets and pipes.
 
 use super::hook::{Answer, Errno, Parker};
+use super::line::{Lines, Place};
 use super::record::{Record, traits};
 use super::visit::Want;
 use crate::sched::{Direction, Limit, Reason};
@@ -9,6 +10,8 @@ use smallvec::SmallVec;
 
 static READING: Reason = Reason::external("read");
 static WRITING: Reason = Reason::external("write");
+
+pub static WRITERS: Lines = Lines::new();
 
 pub struct Transfer {
     pub direction: Direction,
@@ -31,9 +34,10 @@ impl Transfer {
         let is_peek = is_read && flags & libc::MSG_PEEK != 0;
         let is_whole = !is_read || flags & libc::MSG_WAITALL != 0 && !is_peek && is_stream(record);
         let timeout = || if flags & libc::MSG_DONTWAIT != 0 { Ok(0) } else { record.timeout(direction) };
-        let want = Want { is_owner: !is_peek, ..Want::new(if is_read { &READING } else { &WRITING }, direction) };
+        let mut want = Want { is_owner: !is_peek, ..Want::new(if is_read { &READING } else { &WRITING }, direction) };
 
         let (mut done, mut limit, mut is_last_try) = (0, None, false);
+        let mut turn = Turn::default();
         let ended = loop {
             if is_read && !is_peek {
                 record.admit_reader(parker)?;
@@ -42,7 +46,7 @@ impl Transfer {
             let is_futile = if is_read {
                 record.is_exhausted(seen) && !is_last_try && timeout()? != 0
             } else {
-                is_behind_writer(parker, record)?
+                !turn.has_come(parker, record)?
             };
             if !is_futile {
                 // Severing must not kill a program that has never needed to ignore SIGPIPE.
@@ -63,6 +67,7 @@ impl Transfer {
                     Err(refusal) => break Err(refusal),
                 }
             }
+            want.is_newcomer = is_read && limit.is_none();
             let limit = match &mut limit {
                 Some(limit) => limit,
                 None => limit.insert(Limit::new(timeout()?)),
@@ -71,7 +76,11 @@ impl Transfer {
                 break Err(Errno(libc::EAGAIN));
             }
             // The poller may lag, so a call that is out of time asks the kernel once more.
-            match record.park(parker, &want, seen, limit) {
+            let waited = match turn.place.as_ref().filter(|place| place.has_neighbour()) {
+                Some(place) => record.park_behind(parker, &want, place, limit),
+                None => record.park(parker, &want, seen, limit),
+            };
+            match waited {
                 Ok(is_in_time) => is_last_try = !is_in_time,
                 // The connection goes on, so the caller must learn how much has been done.
                 Err(lack @ Errno(libc::ENOMEM | libc::ENOSPC)) => break Err(lack),
@@ -86,15 +95,43 @@ fn is_stream(record: &Record) -> bool {
     record.is(traits::TCP) || super::settings::option(record.number, libc::SO_TYPE) == Ok(libc::SOCK_STREAM)
 }
 
-/// Writers take turns, so that none cuts into another's message. The one ahead gets a chance to finish first.
-#[inline(always)]
-fn is_behind_writer(parker: Parker, record: &'static Record) -> Answer<bool> {
-    if !record.is_owned(Direction::Write) {
-        return Ok(false);
+/// Writers take turns, so that none cuts into another's message.
+#[derive(Default)]
+struct Turn {
+    place: Option<Place>,
+    has_begun: bool,
+}
+
+impl Turn {
+    #[inline(always)]
+    fn has_come(&mut self, parker: Parker, record: &'static Record) -> Answer<bool> {
+        let is_alone = !record.is_owned(Direction::Write) && (self.has_begun || WRITERS.are_empty());
+        let has_come = is_alone || self.outlasts_others(parker, record)?;
+        self.has_begun |= has_come;
+        Ok(has_come)
     }
-    let visit = super::visit::Visit::begin(record);
-    parker.yield_now();
-    if visit.is_closed() { Err(Errno(libc::EBADF)) } else { Ok(record.is_owned(Direction::Write)) }
+
+    /// Those ahead get a chance to finish first.
+    #[cold]
+    fn outlasts_others(&mut self, parker: Parker, record: &'static Record) -> Answer<bool> {
+        let thing = [record.number as u64, 0];
+        if self.place.is_none() && !record.is_owned(Direction::Write) && !WRITERS.has_neighbour(parker.pinned(), thing)
+        {
+            return Ok(true);
+        }
+        let place = self.place.take().unwrap_or_else(|| WRITERS.join(parker.pinned(), thing));
+        let is_behind = || record.is_owned(Direction::Write) || !self.has_begun && place.has_neighbour();
+        if is_behind() {
+            let visit = super::visit::Visit::begin(record);
+            parker.yield_now();
+            if visit.is_closed() {
+                return Err(Errno(libc::EBADF));
+            }
+        }
+        let is_behind = is_behind();
+        self.place = (is_behind && !self.has_begun).then_some(place);
+        Ok(!is_behind)
+    }
 }
 
 /// What is left of `vectors` after `done` bytes.

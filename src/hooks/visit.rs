@@ -5,6 +5,7 @@
 //! and discard what has arrived. An error alone is not enough, as the request has already been sent.
 
 use super::hook::{Answer, Backoff, Errno, Parker, Refusal};
+use super::line::Place;
 use super::record::{Record, traits};
 use super::settings::option;
 use crate::io::foreign::wait_for_descriptors;
@@ -99,12 +100,14 @@ pub struct Want {
     pub events: i16,
     /// Whether it is in the middle of an exchange, and not only looking on.
     pub is_owner: bool,
+    /// Whether this is its call's first wait to read or accept, which goes behind those that are woken and yet to run.
+    pub is_newcomer: bool,
 }
 
 impl Want {
     pub const fn new(reason: &'static Reason, direction: Direction) -> Self {
         let events = if matches!(direction, Direction::Read) { libc::POLLIN } else { libc::POLLOUT };
-        Self { reason, direction, events, is_owner: true }
+        Self { reason, direction, events, is_owner: true, is_newcomer: false }
     }
 
     pub const fn looking_on(self) -> Self {
@@ -133,6 +136,9 @@ impl Record {
             if want.is_owner {
                 visit.claim(call, want.direction);
             }
+            if want.is_newcomer && self.visitors.load(Relaxed) > 1 {
+                crate::sched::yield_now(call);
+            }
             if self.is(traits::TRACKED) && want.is_one_way() && !is_queued {
                 return visit.await_edge(call, want, seen, limit);
             }
@@ -151,6 +157,13 @@ impl Record {
             Ok(()) if !visit.is_closed() && !self.is(traits::SEVERED) => Ok(true),
             _ => self.conclude(parker, &visit, want, was_severed, waited),
         }
+    }
+
+    /// As [`Self::park`], until the neighbours ahead of `place` have gone. They hear of a close, and so pass that on.
+    pub fn park_behind(&'static self, parker: Parker, want: &Want, place: &Place, limit: &mut Limit) -> Answer<bool> {
+        let (visit, was_severed) = (Visit::begin(self), self.is(traits::SEVERED));
+        let waited = Parker::enter(|call| place.wait(call, want.reason, Subject::Descriptor(self.number), limit));
+        self.conclude(parker, &visit, want, was_severed, waited)
     }
 
     #[cold]
