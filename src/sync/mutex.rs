@@ -77,7 +77,9 @@ impl RawMutex {
                 return Err(Error::CLOSED);
             }
             let queueing = Queueing::new(reason, owner).at_front(waiting_since.is_some());
-            let is_starved = now - *waiting_since.get_or_insert(now) >= STARVED_AFTER;
+            // Virtual time stands still while others run.
+            let has_lost_in_simulation = waiting_since.is_some() && clock::is_virtual();
+            let is_starved = now - *waiting_since.get_or_insert(now) >= STARVED_AFTER || has_lost_in_simulation;
             let queueing = queueing.with(std::ptr::without_provenance_mut(is_starved.into()));
             if let Verdict::Done(result) = queueing.wait(call, limit, state, |state| &mut state.waiters)? {
                 return result;

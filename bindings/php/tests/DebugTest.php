@@ -131,6 +131,28 @@ final class DebugTest extends TestCase
         self::assertNotSame(Debug::simulate($order, 1), Debug::simulate($order, 2));
     }
 
+    public function testASimulatedGoroutineGetsAMutexThatAnotherRetakes(): void
+    {
+        $rounds = function (): int {
+            [$mutex, $rounds, $hasHadIt] = [new \Gort\Mutex(), 0, false];
+            $mutex->lock();
+            $other = go(function () use ($mutex, &$hasHadIt): void {
+                $mutex->lock();
+                $hasHadIt = true;
+                $mutex->unlock();
+            });
+            while (!$hasHadIt && ++$rounds < 1000) {
+                \Gort\yieldNow();
+                $mutex->unlock();
+                $mutex->lock();
+            }
+            $mutex->unlock();
+            $other->join();
+            return $rounds;
+        };
+        self::assertLessThan(1000, Debug::simulate($rounds, 1));
+    }
+
     public function testAPlantedBugIsFoundAndReplayed(): void
     {
         $found = Process::ofCode(self::PLANTED_BUG)->finish();
