@@ -17,8 +17,9 @@ static FORKERS: AtomicU32 = AtomicU32::new(0);
 static KEPT_WAITING: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    /// The handlers of a library that was loaded earlier run within gort's, and may hold a fork off themselves.
-    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
+    /// The process that this thread is forking. The handlers of a library that was loaded earlier run within gort's,
+    /// and may hold a fork off themselves.
+    static FORKING: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
 /// Never zero, and higher in a child than in its parent.
@@ -64,9 +65,20 @@ fn wait_for(is_ready: impl Fn() -> bool) -> bool {
 
 /// For work whose locks or state a child could not recover, such as the loader's. Call it outside the runtime.
 pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
+    match FORKING.get() {
+        Some(parent) if parent != std::process::id() => return work(),
+        Some(_) => resume_parent(),
+        None => return among_other_forks(work),
+    }
+    let result = among_other_forks(work);
+    prepare();
+    result
+}
+
+fn among_other_forks<R>(work: impl FnOnce() -> R) -> R {
     let is_clear = || FORKERS.load(Ordering::SeqCst) == 0;
     HOLDERS.fetch_add(1, Ordering::SeqCst);
-    if !is_clear() && !IS_FORKING.get() {
+    if !is_clear() {
         KEPT_WAITING.fetch_add(1, Ordering::Relaxed);
         let mut is_patient = true;
         while is_patient && !is_clear() {
@@ -82,7 +94,7 @@ pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
 }
 
 pub extern "C" fn prepare() {
-    IS_FORKING.set(true);
+    FORKING.set(Some(std::process::id()));
     wait_for(|| KEPT_WAITING.load(Ordering::Relaxed) == 0);
     FORKERS.fetch_add(1, Ordering::SeqCst);
     wait_for(|| HOLDERS.load(Ordering::SeqCst) == 0);
@@ -90,7 +102,7 @@ pub extern "C" fn prepare() {
 
 pub extern "C" fn resume_parent() {
     FORKERS.fetch_sub(1, Ordering::SeqCst);
-    IS_FORKING.set(false);
+    FORKING.set(None);
 }
 
 /// Call first in a forked child, while it has one thread.
@@ -98,5 +110,5 @@ pub fn begin_child() {
     super::heap::recover_after_fork();
     GENERATION.fetch_add(1, Ordering::Relaxed);
     [&HOLDERS, &FORKERS, &KEPT_WAITING].iter().for_each(|count| count.store(0, Ordering::Relaxed));
-    IS_FORKING.set(false);
+    FORKING.set(None);
 }
