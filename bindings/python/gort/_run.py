@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import os
 import sys
 import threading
 import weakref
@@ -53,6 +54,15 @@ def _prepare() -> None:
         monitoring.use_tool_id(tool, "gort")
         monitoring.register_callback(tool, monitoring.events.RAISE, _native.on_raise)
         monitoring.set_events(tool, monitoring.events.RAISE)
+    if sys.version_info >= (3, 13):
+        os.register_at_fork(before=_name_registry_lock)
+
+
+def _name_registry_lock() -> None:
+    """From 3.14 the destructor keeps the first lock, although `threading` gives each child a new one."""
+    names = vars(threading)
+    lock, *_ = names["_DeleteDummyThreadOnDel"].__del__.__defaults__ or [names["_active_limbo_lock"]]
+    _native.call_first_in_child(lock._at_fork_reinit)
 
 
 class _Root:

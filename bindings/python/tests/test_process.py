@@ -138,6 +138,40 @@ def test_a_signal_does_not_shorten_a_wait_outside_run(wait):
     assert run_script(script) == (0, "True\n", "")
 
 
+def test_ctrl_c_interrupts_a_wait_outside_run_after_the_wakeup_descriptor_was_closed():
+    status, _, errors = interrupt("""
+        ends = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(ends[1])
+        os.close(ends[0]), os.close(ends[1])
+        print("ready")
+        gort.Chan().recv()
+    """)
+    assert (status, errors.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
+
+
+def test_a_child_is_forked_while_a_goroutine_changes_threadings_table():
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def hold(held, forked):
+            threading.current_thread()
+            with threading._active_limbo_lock:
+                held.close()
+                forked.recv()
+        def main():
+            held, forked = gort.Chan(), gort.Chan()
+            gort.go(hold, held, forked)
+            list(held)
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                os._exit(gort.run(lambda: gort.go(threading.current_thread).join()) is None)
+            forked.send(None)
+            print(os.waitpid(child, 0)[1])
+        gort.run(main)
+    """
+    assert run_script(script) == (0, "0\n", "")
+
+
 def test_a_child_that_is_forked_during_a_wait_outside_run_has_the_programs_wakeup_descriptor():
     script = """
         import warnings

@@ -27,7 +27,7 @@ use crate::sys::{futex, tls};
 use libc::{c_int, pthread_cond_t, pthread_mutex_t, timespec};
 use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicIsize, AtomicPtr, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicIsize, AtomicPtr, AtomicU32, Ordering::Relaxed};
 
 /// How long a loop waits for that. A thread that never waited may get the GIL first, and keep it until the loop acts.
 const HANDOVER_PATIENCE: i64 = MILLISECOND;
@@ -43,11 +43,12 @@ const WAITING: usize = 6;
 const HANDING_OVER: usize = 7;
 
 thread_local! {
-    static INTERVAL: Cell<i64> = const { Cell::new(0) };
     /// When the thread's last wait for the GIL began, or else ended.
     static SINCE: Cell<i64> = const { Cell::new(0) };
 }
 
+/// `sys.getswitchinterval`, as the latest waiter found it.
+static INTERVAL: AtomicI64 = AtomicI64::new(0);
 pub static HUNGRY_THREADS: AtomicIsize = AtomicIsize::new(0);
 /// Where a hungry thread last waited. A subinterpreter may have a GIL of its own.
 static HUNGRY_FOR: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());
@@ -59,7 +60,7 @@ static WAITERS: AtomicPtr<pthread_cond_t> = AtomicPtr::new(null_mut());
 
 #[cold]
 fn interval_has_passed() -> bool {
-    clock::real_now() - SINCE.get() >= INTERVAL.get()
+    clock::real_now() - SINCE.get() >= INTERVAL.load(Relaxed)
 }
 
 #[inline(always)]
@@ -163,7 +164,7 @@ unsafe extern "C" fn timed_wait(condition: *mut pthread_cond_t, mutex: *mut pthr
     if tls::GIL.get() == USUAL {
         tls::GIL.set(WAITING);
         SINCE.set(clock::real_now());
-        INTERVAL.set(clock::nanoseconds(time) - SINCE.get());
+        INTERVAL.store(clock::nanoseconds(time) - SINCE.get(), Relaxed);
     } else if tls::GIL.get() == WAITING && interval_has_passed() {
         tls::GIL.set(HUNGRY);
         HUNGRY_THREADS.fetch_add(1, Relaxed);

@@ -18,6 +18,7 @@ mod ident;
 mod inspect;
 mod locks;
 mod object;
+mod registry;
 mod run;
 mod runner;
 mod rwmutex;
@@ -132,6 +133,7 @@ fn fill(module: Obj, support: Obj) -> Py<Result<(), String>> {
         run::functions,
         select::functions,
         task::functions,
+        registry::functions,
         signals::functions,
         wait::functions,
         wsgi::functions,

@@ -7,10 +7,11 @@
 use super::api::api;
 use super::binding;
 use super::class::{Method, method};
-use super::object::{integer, none};
+use super::object::{Py, Raised, done, integer, none};
+use crate::sched;
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{FromRawFd, RawFd};
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 const NO_DESCRIPTOR: RawFd = -1;
@@ -25,35 +26,45 @@ fn swap_descriptor(new: RawFd) -> Option<RawFd> {
 }
 
 /// The program may have closed its own by now.
-fn give_back(displaced: RawFd) -> Option<RawFd> {
-    swap_descriptor(displaced).or_else(|| swap_descriptor(NO_DESCRIPTOR))
+fn give_back(displaced: RawFd) {
+    swap_descriptor(displaced).or_else(|| swap_descriptor(NO_DESCRIPTOR));
 }
 
-/// Gives `work` a descriptor that turns readable at a signal, if there is one to spare. `work` leaves no exception set.
-pub fn with_signal_pipe<R>(work: impl FnOnce(RawFd) -> R) -> Option<R> {
+/// Runs `wait`, which times out early at a signal and leaves no exception set. None if that cannot be arranged.
+pub fn until_signal<R>(wait: impl FnOnce() -> R) -> Py<Option<R>> {
     let mut ends = [0; 2];
-    // SAFETY: there is room for both descriptors, which are new.
-    let [mut reader, writer] = unsafe {
-        (libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) == 0)
-            .then(|| ends.map(|end| File::from_raw_fd(end)))?
-    };
-    let displaced = swap_descriptor(writer.as_raw_fd())?;
+    // SAFETY: there is room for both descriptors.
+    if unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) } != 0 {
+        return Ok(None);
+    }
+    // SAFETY: they are new.
+    let [mut reader, _writer] = ends.map(|end| unsafe { File::from_raw_fd(end) });
+    let Some(found) = swap_descriptor(ends[1]) else { return Ok(None) };
+    // The program may have closed its own, whose number is then free to be one of these.
+    let mut displaced = if ends.contains(&found) { NO_DESCRIPTOR } else { found };
     let outer = DISPLACED.swap(displaced, Relaxed);
-    let result = work(reader.as_raw_fd());
-    // A handler may have set another.
-    give_back(displaced).filter(|&found| found != writer.as_raw_fd()).and_then(swap_descriptor);
+    // These signals came before the pipe. Their handlers may fork, or set a descriptor.
+    let handled = done((api().PyErr_CheckSignals)()).map_err(Raised::catch);
+    let replacement = swap_descriptor(ends[1]).filter(|&found| found != ends[1]);
+    displaced = replacement.unwrap_or(displaced);
+    // After a fork, the pipe is the parent's too.
+    let result = handled.map(|()| replacement.is_none().then(|| sched::time_out_once_readable(ends[0], wait)));
+    give_back(displaced);
     DISPLACED.store(outer, Relaxed);
     let mut numbers = [0u8; 256];
     while let Ok(count @ 1..) = reader.read(&mut numbers) {
         // SAFETY: the bytes are readable, and a write to no descriptor only fails.
         unsafe { libc::write(displaced, numbers.as_ptr().cast(), count) };
     }
-    Some(result)
+    result.map_err(|exception| exception.throw())
 }
 
 pub fn functions() -> Vec<Method> {
     vec![method!("give_signals_back" "()", "In a forked child, end a wait's use of the wake-up descriptor.", |_, _| {
-        Some(DISPLACED.swap(NOT_BORROWED, Relaxed)).filter(|&displaced| displaced != NOT_BORROWED).and_then(give_back);
+        match DISPLACED.swap(NOT_BORROWED, Relaxed) {
+            NOT_BORROWED => {}
+            displaced => give_back(displaced),
+        }
         Ok(none())
     })]
 }

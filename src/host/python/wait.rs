@@ -4,8 +4,8 @@ use super::api::api;
 use super::binding;
 use super::class::{Method, method};
 use super::current::Current;
-use super::object::{Obj, Owned, Py, Raised, done, integer, made, none, raise, string};
-use super::signals::with_signal_pipe;
+use super::object::{Obj, Py, Raised, done, integer, made, none, raise, string};
+use super::signals::until_signal;
 use super::state::without_gil;
 use crate::sched::{self, Call, Limit};
 use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
@@ -13,7 +13,7 @@ use crate::sys::{Error, Result};
 
 /// How long a wait that nothing would interrupt goes without looking for Ctrl-C.
 const SLICE: i64 = 50 * MILLISECOND;
-/// How long the main thread waits before `with_signal_pipe` is worth its cost.
+/// How long the main thread waits before `until_signal` is worth its cost.
 const SHORT_WAIT: i64 = MILLISECOND;
 /// Only a wait with a limit can be cut short. Nor is one a deadlock, which a signal handler could end.
 const LONG_WAIT: i64 = NEVER / 2;
@@ -97,10 +97,10 @@ pub fn outlast<T>(timeout: i64, mut operation: impl FnMut(&Call, Limit) -> Resul
             let deadline = Limit::new(timeout).deadline();
             match attempt(Limit::new(timeout)) {
                 Err(Error::CANCELED) => {
-                    // Each slice joins the back of the line, so they grow until one reaches the front.
+                    // Each slice joins the back of the line, so they grow as far as Ctrl-C can wait.
                     let mut slice = SLICE / 2;
                     in_slices(deadline, &mut |left| {
-                        slice *= 2;
+                        slice = (slice * 2).min(SECOND);
                         Ok(attempt(Limit::uncancellable(left.min(slice))))
                     })
                 }
@@ -138,15 +138,6 @@ fn on_thread<T, G>(
         }
         Ok(until_signal(|| operation(left.min(LONG_WAIT)))?.unwrap_or_else(|| operation(SLICE)))
     })
-}
-
-/// Runs `wait`, which times out early at a signal. None if that cannot be arranged.
-fn until_signal<R>(wait: impl FnOnce() -> R) -> Py<Option<R>> {
-    let outcome = with_signal_pipe(|pipe| {
-        done((api().PyErr_CheckSignals)()).map_err(Raised::catch)?;
-        Ok(sched::time_out_once_readable(pipe, wait))
-    });
-    outcome.transpose().map_err(|exception: Owned| exception.throw())
 }
 
 /// A wait for a condition cannot be begun again, as it could miss its own signal in between. So a signal ends it.
