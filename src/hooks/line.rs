@@ -6,31 +6,41 @@
 //!
 //! A goroutine keeps its place from try to try. When it leaves with no neighbour ahead, it wakes the next.
 
-use crate::sched::{Call, Limit, Loop, Outcome, Reason, Subject, Verdict, Wait, WaitQueue, Woken};
+use crate::sched::{Call, Limit, Loop, Outcome, Reason, Subject, Verdict, Wait, WaitQueue, Wakeups, Woken};
 use crate::sys::Result;
 use crate::sys::per_process::PerProcess;
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 /// What a line is for.
 pub type Thing = [u64; 2];
 
+/// A thing, a loop's address, and a ticket.
+type Key = (Thing, usize, u64);
+
 #[derive(Default)]
 struct Table {
     last_ticket: u64,
-    /// By thing and ticket: the goroutine's loop, and a queue that holds it while it is parked.
-    places: BTreeMap<(Thing, u64), (usize, Box<WaitQueue>)>,
+    /// Each queue holds its place's goroutine while that is parked.
+    places: BTreeMap<Key, Box<WaitQueue>>,
 }
 
 impl Table {
-    fn line(&mut self, thing: Thing) -> impl Iterator<Item = (u64, usize, &mut WaitQueue)> {
-        let places = self.places.range_mut((thing, 0)..=(thing, u64::MAX));
-        places.map(|(&(_, ticket), (pinned, queue))| (ticket, *pinned, &mut **queue))
+    /// The first place of the first of `loops` that has one.
+    fn first(&mut self, thing: Thing, loops: RangeInclusive<usize>) -> Option<(Key, &mut WaitQueue)> {
+        let (&key, queue) =
+            self.places.range_mut((thing, *loops.start(), 0)..=(thing, *loops.end(), u64::MAX)).next()?;
+        Some((key, queue))
     }
 
-    fn first_of(&mut self, thing: Thing, pinned: usize) -> Option<(u64, &mut WaitQueue)> {
-        self.line(thing).find(|&(_, each, _)| each == pinned).map(|(ticket, _, queue)| (ticket, queue))
+    fn first_of(&mut self, thing: Thing, pinned: usize) -> Option<(Key, &mut WaitQueue)> {
+        self.first(thing, pinned..=pinned)
+    }
+
+    fn is_first(&mut self, key: Key) -> bool {
+        self.first_of(key.0, key.1).is_some_and(|(first, _)| first == key)
     }
 }
 
@@ -70,19 +80,26 @@ impl Lines {
     }
 
     pub fn join(&'static self, pinned: &Loop, thing: Thing) -> Place {
-        let (_call, pinned) = (Call::enter(), address(pinned));
+        let _call = Call::enter();
         self.length.fetch_add(1, SeqCst);
         self.table.with(|table| {
             table.last_ticket += 1;
-            table.places.insert((thing, table.last_ticket), (pinned, Box::default()));
-            Place { lines: self, thing, ticket: table.last_ticket, pinned }
+            let key = (thing, address(pinned), table.last_ticket);
+            table.places.insert(key, Box::default());
+            Place { lines: self, key }
         })
     }
 
-    /// Wakes the first that is parked, on any loop.
-    pub fn wake_first(&self, call: &Call, thing: Thing) {
-        let first = self.table.with(|table| table.line(thing).find_map(|(_, _, queue)| claim(queue)));
-        first.into_iter().for_each(|first| first.wake(call));
+    /// Wakes the first of each loop.
+    pub fn wake_firsts(&self, call: &Call, thing: Thing) {
+        let (mut wakeups, mut next_loop) = (Wakeups::default(), 0);
+        self.table.with(|table| {
+            while let Some(((_, pinned, _), queue)) = table.first(thing, next_loop..=usize::MAX) {
+                claim(queue).into_iter().for_each(|first| wakeups.add(first));
+                next_loop = pinned + 1;
+            }
+        });
+        wakeups.wake(call);
     }
 
     /// Wakes the first of the caller's loop, and says whether there is one.
@@ -95,24 +112,16 @@ impl Lines {
 
 pub struct Place {
     lines: &'static Lines,
-    thing: Thing,
-    ticket: u64,
-    pinned: usize,
+    key: Key,
 }
 
 impl Place {
-    fn is_first_in(&self, table: &mut Table) -> bool {
-        table.first_of(self.thing, self.pinned).is_some_and(|(ticket, _)| ticket == self.ticket)
-    }
-
-    pub fn has_neighbour(&self) -> bool {
-        let _call = Call::enter();
-        !self.lines.table.with(|table| self.is_first_in(table))
+    pub fn has_neighbour(&self, _call: &Call) -> bool {
+        !self.lines.table.with(|table| table.is_first(self.key))
     }
 
     fn with_queue(&self, work: impl FnOnce(&mut WaitQueue)) {
-        let key = (self.thing, self.ticket);
-        self.lines.table.with(|table| work(&mut table.places.get_mut(&key).expect("it has not left").1));
+        self.lines.table.with(|table| work(table.places.get_mut(&self.key).expect("it has not left")));
     }
 
     pub fn wait(&self, call: &Call, reason: &'static Reason, subject: Subject, limit: &mut Limit) -> Result {
@@ -131,9 +140,9 @@ impl Drop for Place {
     fn drop(&mut self) {
         let call = Call::enter();
         let next = self.lines.table.with(|table| {
-            let was_first = self.is_first_in(table);
-            table.places.remove(&(self.thing, self.ticket));
-            claim(table.first_of(self.thing, self.pinned).filter(|_| was_first)?.1)
+            let was_first = table.is_first(self.key);
+            table.places.remove(&self.key);
+            claim(table.first_of(self.key.0, self.key.1).filter(|_| was_first)?.1)
         });
         self.lines.length.fetch_sub(1, Relaxed);
         next.into_iter().for_each(|next| next.wake(&call));

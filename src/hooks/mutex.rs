@@ -29,7 +29,7 @@ hooks! {
             return Err(Pass);
         }
         let status = real::pthread_mutex_unlock(mutex);
-        Call::enter_unless_inside().inspect(|call| LINES.wake_first(call, thing(mutex)));
+        Call::enter_unless_inside().inspect(|call| LINES.wake_firsts(call, thing(mutex)));
         Ok(status)
     };
 }

@@ -4,7 +4,7 @@ use super::hook::{Answer, Errno, Parker};
 use super::line::{Lines, Place};
 use super::record::{Record, traits};
 use super::visit::Want;
-use crate::sched::{Direction, Limit, Reason};
+use crate::sched::{Call, Direction, Limit, Reason};
 use libc::{c_int, iovec};
 use smallvec::SmallVec;
 
@@ -46,7 +46,7 @@ impl Transfer {
             let is_futile = if is_read {
                 record.is_exhausted(seen) && !is_last_try && timeout()? != 0
             } else {
-                !turn.has_come(parker, record)?
+                !turn.has_come(parker, record, timeout)?
             };
             if !is_futile {
                 // Severing must not kill a program that has never needed to ignore SIGPIPE.
@@ -76,7 +76,7 @@ impl Transfer {
                 break Err(Errno(libc::EAGAIN));
             }
             // The poller may lag, so a call that is out of time asks the kernel once more.
-            let waited = match turn.place.as_ref().filter(|place| place.has_neighbour()) {
+            let waited = match turn.place.as_ref().filter(|place| place.has_neighbour(&Call::enter())) {
                 Some(place) => record.park_behind(parker, &want, place, limit),
                 None => record.park(parker, &want, seen, limit),
             };
@@ -104,33 +104,37 @@ struct Turn {
 
 impl Turn {
     #[inline(always)]
-    fn has_come(&mut self, parker: Parker, record: &'static Record) -> Answer<bool> {
-        let is_alone = !record.is_owned(Direction::Write) && (self.has_begun || WRITERS.are_empty());
-        let has_come = is_alone || self.outlasts_others(parker, record)?;
+    fn has_come(&mut self, parker: Parker, record: &'static Record, timeout: impl Fn() -> Answer<i64>) -> Answer<bool> {
+        let has_come = if !record.is_owned(Direction::Write) && (self.has_begun || WRITERS.are_empty()) {
+            true
+        } else {
+            // A call that does not block may be the middle of a message, between two polls. So it stands in no line.
+            self.outlasts_others(parker, record, !self.has_begun && timeout()? != 0)?
+        };
         self.has_begun |= has_come;
         Ok(has_come)
     }
 
     /// Those ahead get a chance to finish first.
     #[cold]
-    fn outlasts_others(&mut self, parker: Parker, record: &'static Record) -> Answer<bool> {
-        let thing = [record.number as u64, 0];
-        if self.place.is_none() && !record.is_owned(Direction::Write) && !WRITERS.has_neighbour(parker.pinned(), thing)
-        {
-            return Ok(true);
+    fn outlasts_others(&mut self, parker: Parker, record: &'static Record, stands_in_line: bool) -> Answer<bool> {
+        let (pinned, thing) = (parker.pinned(), [record.number as u64, 0]);
+        let is_owned = || record.is_owned(Direction::Write);
+        if stands_in_line && self.place.is_none() && (is_owned() || WRITERS.has_neighbour(pinned, thing)) {
+            self.place = Some(WRITERS.join(pinned, thing));
         }
-        let place = self.place.take().unwrap_or_else(|| WRITERS.join(parker.pinned(), thing));
-        let is_behind = || record.is_owned(Direction::Write) || !self.has_begun && place.has_neighbour();
+        let is_behind = || is_owned() || self.place.as_ref().is_some_and(|place| place.has_neighbour(&Call::enter()));
         if is_behind() {
             let visit = super::visit::Visit::begin(record);
             parker.yield_now();
             if visit.is_closed() {
                 return Err(Errno(libc::EBADF));
+            } else if is_behind() {
+                return Ok(false);
             }
         }
-        let is_behind = is_behind();
-        self.place = (is_behind && !self.has_begun).then_some(place);
-        Ok(!is_behind)
+        self.place = None;
+        Ok(true)
     }
 }
 

@@ -41,12 +41,11 @@ hooks! {
     fn recvmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int, timeout: *mut timespec) -> c_int => {
         provided(timeout.is_null())?;
         let is_whole = flags & libc::MSG_WAITFORONE == 0;
-        batch(fd, Read, (count, is_whole), flags, |done, flags| {
+        receive_batch(fd, (count, is_whole), flags, |done, flags| {
             real::recvmmsg(fd, list.add(done as usize), count - done, flags, timeout)
         })
     };
-    fn sendmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int =>
-        batch(fd, Write, (count, true), flags, |done, flags| real::sendmmsg(fd, list.add(done as usize), count - done, flags));
+    fn sendmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int => send_batch(fd, list, count, flags);
     fn sendfile(to: c_int, from: c_int, at: *mut off_t, length: usize) -> isize => {
         Parker::here()?;
         provided(file::kind_of(to)? == file::Kind::Socket)?;
@@ -133,16 +132,44 @@ fn bare_header(list: &[iovec]) -> msghdr {
     msghdr { msg_iov: list.as_ptr().cast_mut(), msg_iovlen: list.len(), ..unsafe { std::mem::zeroed() } }
 }
 
-fn batch(
+/// One transfer, in units of whole messages, so that it is one turn. A stream may take part of a message.
+unsafe fn send_batch(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> Answer<c_int> {
+    // SAFETY: see above. Only messages that the kernel has accepted are read.
+    unsafe {
+        let parts =
+            |message: &mmsghdr| vectors(message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen).unwrap_or_default();
+        let mut is_halfway = false;
+        let sent = on_socket(fd, Write, count as usize, flags, |done, flags| {
+            let next = list.add(done);
+            let begun = if is_halfway {
+                let rest = remainder(parts(&*next), (*next).msg_len as usize);
+                (*next).msg_len += checked(real::sendmsg(fd, &mut bare_header(&rest), flags))? as c_uint;
+                1
+            } else {
+                checked(real::sendmmsg(fd, next, count - done as c_uint, flags))? as usize
+            };
+            let last = begun.checked_sub(1).map(|last| &*next.add(last));
+            is_halfway = last.is_some_and(|last| (last.msg_len as usize) < total(parts(last)));
+            if is_halfway && begun == 1 {
+                Err(Errno(libc::EAGAIN))
+            } else {
+                Ok(begun as isize - isize::from(is_halfway))
+            }
+        });
+        let sent = if is_halfway && sent == Err(Errno(libc::EAGAIN)) { 0 } else { sent? };
+        Ok(sent as c_int + c_int::from(is_halfway))
+    }
+}
+
+fn receive_batch(
     fd: c_int,
-    direction: Direction,
     (count, is_whole): (c_uint, bool),
     flags: c_int,
     attempt: impl Fn(c_uint, c_int) -> c_int,
 ) -> Answer<c_int> {
     let mut done = 0;
     loop {
-        match on_socket(fd, direction, 1, flags, |_, flags| checked(attempt(done, flags) as isize)) {
+        match on_socket(fd, Read, 1, flags, |_, flags| checked(attempt(done, flags) as isize)) {
             Ok(more) if more > 0 && is_whole && done + (more as c_uint) < count => done += more as c_uint,
             Ok(more) => return Ok(done as c_int + more as c_int),
             Err(refusal) if done == 0 || refusal == Errno(libc::ECANCELED) => return Err(refusal),

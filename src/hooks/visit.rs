@@ -132,10 +132,11 @@ impl Record {
         // The writer ahead may finish without filling the buffer, and then no edge would come.
         let is_queued = want.direction == Direction::Write && self.is_owned(Direction::Write);
         let was_severed = self.is(traits::SEVERED);
+        // A simulation may switch on the way into a wait.
+        if want.is_owner {
+            visit.claim(&Call::enter(), want.direction);
+        }
         let waited = Parker::enter(|call| {
-            if want.is_owner {
-                visit.claim(call, want.direction);
-            }
             if want.is_newcomer && self.visitors.load(Relaxed) > 1 {
                 crate::sched::yield_now(call);
             }
@@ -162,7 +163,11 @@ impl Record {
     /// As [`Self::park`], until the neighbours ahead of `place` have gone. They hear of a close, and so pass that on.
     pub fn park_behind(&'static self, parker: Parker, want: &Want, place: &Place, limit: &mut Limit) -> Answer<bool> {
         let (visit, was_severed) = (Visit::begin(self), self.is(traits::SEVERED));
-        let waited = Parker::enter(|call| place.wait(call, want.reason, Subject::Descriptor(self.number), limit));
+        let waited = Parker::enter(|call| {
+            // A simulation may have let them go on the way in.
+            let subject = Subject::Descriptor(self.number);
+            if place.has_neighbour(call) { place.wait(call, want.reason, subject, limit) } else { Ok(()) }
+        });
         self.conclude(parker, &visit, want, was_severed, waited)
     }
 

@@ -81,6 +81,7 @@ HOOKED_TEST(a_holder_changes_its_file_lock_while_another_waits) {
 
 static int ends[2];
 static bool is_over;
+static int64_t bytes_read;
 
 static void write_bulk(int rival) {
     static char bulks[RIVALS][BULK];
@@ -90,9 +91,11 @@ static void write_bulk(int rival) {
 static int read_whole_bulks(UNUSED void *arg) {
     static char bulk[BULK];
     size_t filled = 0;
-    for (ssize_t count; (count = read(ends[0], bulk + filled, BULK - filled)) > 0;)
+    for (ssize_t count; (count = read(ends[0], bulk + filled, BULK - filled)) > 0;) {
+        bytes_read += count;
         if ((filled = (filled + count) % BULK) == 0)
             CHECK_EQ(memcmp(bulk, bulk + 1, BULK - 1), 0);
+    }
     return (int)filled;
 }
 
@@ -111,6 +114,60 @@ HOOKED_TEST(all_write_to_a_pipe) {
 HOOKED_TEST(all_write_to_a_socket) {
     CHECK_SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
     compete_to_write();
+}
+
+static void write_bulk_between_polls(void *rival) {
+    static char bulks[RIVALS][BULK];
+    char *bulk = memset(bulks[AS_INT(rival)], AS_INT(rival), BULK);
+    // Each begins just as the reader has made room for the rest of an earlier one's message.
+    while (bytes_read < AS_INT(rival) * BULK / 2)
+        gort_yield();
+    for (ssize_t done = 0, count; done < BULK;) {
+        if ((count = send(ends[1], bulk + done, BULK - done, MSG_DONTWAIT)) > 0)
+            done += count;
+        else
+            CHECK_EQ(poll(&(struct pollfd){ends[1], POLLOUT, 0}, 1, -1), 1);
+    }
+}
+
+static void write_bulk_as_messages(void *rival) {
+    enum { MESSAGES = 8 };
+    static char parts[RIVALS][BULK / MESSAGES];
+    memset(parts[AS_INT(rival)], AS_INT(rival), sizeof *parts);
+    struct iovec vector = {parts[AS_INT(rival)], sizeof *parts};
+    static struct mmsghdr messages[RIVALS][MESSAGES];
+    for (int i = 0; i < MESSAGES; i++)
+        messages[AS_INT(rival)][i].msg_hdr = (struct msghdr){.msg_iov = &vector, .msg_iovlen = 1};
+    CHECK_EQ(sendmmsg(ends[1], messages[AS_INT(rival)], MESSAGES, 0), MESSAGES);
+    for (int i = 0; i < MESSAGES; i++)
+        CHECK_EQ(messages[AS_INT(rival)][i].msg_len, sizeof *parts);
+}
+
+static void check_bulks_stay_whole(gort_fn write_one_bulk) {
+    CHECK_SYS(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    task *reader = start(GOROUTINE, read_whole_bulks, NULL);
+    run_many(RIVALS, write_one_bulk);
+    CHECK_SYS(close(ends[1]));
+    CHECK_EQ(finish(reader), 0);
+    CHECK_SYS(close(ends[0]));
+}
+
+HOOKED_TEST(nobody_cuts_into_a_writer_that_polls) {
+    check_bulks_stay_whole(write_bulk_between_polls);
+}
+
+HOOKED_TEST(nobody_cuts_into_a_batch) { check_bulks_stay_whole(write_bulk_as_messages); }
+
+static void write_bulk_at_once(void *rival) { write_bulk(AS_INT(rival)); }
+
+static int write_in_simulation(UNUSED void *arg) {
+    check_bulks_stay_whole(write_bulk_at_once);
+    return GORT_OK;
+}
+
+TEST(writers_take_turns_in_every_order, "procs=2") {
+    CHECK_OK(gort_install_hooks());
+    CHECK_OK(gort_explore(write_in_simulation, NULL, 100, NULL));
 }
 
 static int try_to_write_bulk(UNUSED void *arg) {
@@ -173,6 +230,7 @@ HOOKED_TEST(all_accept) {
     CHECK_SYS(ends[0] = socket(AF_INET, SOCK_STREAM, 0));
     CHECK_SYS(bind(ends[0], (struct sockaddr *)&listening_at, sizeof listening_at));
     CHECK_SYS(listen(ends[0], 16));
-    CHECK_SYS(getsockname(ends[0], (struct sockaddr *)&listening_at, &(socklen_t){sizeof listening_at}));
+    socklen_t size = sizeof listening_at;
+    CHECK_SYS(getsockname(ends[0], (struct sockaddr *)&listening_at, &size));
     compete_for(connect_once, accept_once);
 }

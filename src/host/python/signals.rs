@@ -9,6 +9,7 @@ use super::binding;
 use super::class::{Method, method};
 use super::object::{Py, Raised, done, integer, none};
 use crate::sched;
+use crate::sys::fork;
 use std::fs::File;
 use std::io::Read;
 use std::os::fd::{FromRawFd, RawFd};
@@ -43,6 +44,7 @@ pub fn until_signal<R>(wait: impl FnOnce() -> R) -> Py<Option<R>> {
     // The program may have closed its own, whose number is then free to be one of these.
     let mut displaced = if ends.contains(&found) { NO_DESCRIPTOR } else { found };
     let outer = DISPLACED.swap(displaced, Relaxed);
+    let generation = fork::generation();
     // These signals came before the pipe. Their handlers may fork, or set a descriptor.
     let handled = done((api().PyErr_CheckSignals)()).map_err(Raised::catch);
     let replacement = swap_descriptor(ends[1]).filter(|&found| found != ends[1]);
@@ -52,7 +54,7 @@ pub fn until_signal<R>(wait: impl FnOnce() -> R) -> Py<Option<R>> {
     give_back(displaced);
     DISPLACED.store(outer, Relaxed);
     let mut numbers = [0u8; 256];
-    while let Ok(count @ 1..) = reader.read(&mut numbers) {
+    while let Some(Ok(count @ 1..)) = (generation == fork::generation()).then(|| reader.read(&mut numbers)) {
         // SAFETY: the bytes are readable, and a write to no descriptor only fails.
         unsafe { libc::write(displaced, numbers.as_ptr().cast(), count) };
     }
