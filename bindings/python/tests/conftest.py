@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 import gort
+
+# A shell starts background jobs with Ctrl-C ignored, and the scripts of the tests would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
