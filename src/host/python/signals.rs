@@ -2,7 +2,7 @@
 //!
 //! A handler may use gort, so it cannot run while the wait is open, and a wait that ends loses its place in line.
 //! CPython tells of a signal only through its wake-up descriptor. So a long wait borrows that, and passes on what
-//! it was told. No Python code runs here, as a handler's exception would lose the value that the wait has got.
+//! it was told. No Python code runs after the wait, as a handler's exception would lose the value that it has got.
 
 use super::api::api;
 use super::binding;
