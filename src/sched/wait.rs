@@ -323,9 +323,7 @@ fn hear_bell(machine: &Machine, deadline: i64) -> bool {
         return machine.bell.wait_until(deadline);
     };
     while !machine.bell.wait_until(deadline.min(clock::real_now() + LOOKS_AFTER)) {
-        let mut interest = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        // SAFETY: there is one entry.
-        if clock::real_now() >= deadline || unsafe { libc::poll(&mut interest, 1, 0) } != 0 {
+        if clock::real_now() >= deadline || crate::sys::poll::is_ready(fd, libc::POLLIN) != Ok(false) {
             return false;
         }
     }
