@@ -114,7 +114,7 @@ pub unsafe fn transfer(
         if let Kind::Stored(device) = kind {
             return stored(parker, record, device, direction, list, AT_CURSOR);
         }
-        Transfer { direction, length: total(list), flags: 0 }
+        Transfer { direction, length: total(list), flags: 0, has_turn: false }
             .run(parker, record, |done, _| attempt(record.number, kind, direction, &remainder(list, done)))
     }
 }

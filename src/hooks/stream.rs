@@ -18,6 +18,8 @@ pub struct Transfer {
     pub length: usize,
     /// `MSG_*`.
     pub flags: c_int,
+    /// Whether it goes on with a call that has written already.
+    pub has_turn: bool,
 }
 
 impl Transfer {
@@ -29,7 +31,7 @@ impl Transfer {
         record: &'static Record,
         mut attempt: impl FnMut(usize, c_int) -> Answer<isize>,
     ) -> Answer<isize> {
-        let Self { direction, length, flags } = self;
+        let Self { direction, length, flags, has_turn } = self;
         let is_read = direction == Direction::Read;
         let is_peek = is_read && flags & libc::MSG_PEEK != 0;
         let is_whole = !is_read || flags & libc::MSG_WAITALL != 0 && !is_peek && is_stream(record);
@@ -37,7 +39,7 @@ impl Transfer {
         let mut want = Want { is_owner: !is_peek, ..Want::new(if is_read { &READING } else { &WRITING }, direction) };
 
         let (mut done, mut limit, mut is_last_try) = (0, None, false);
-        let mut turn = Turn::default();
+        let mut turn = Turn { place: None, has_begun: has_turn };
         let ended = loop {
             if is_read && !is_peek {
                 record.admit_reader(parker)?;
@@ -78,7 +80,8 @@ impl Transfer {
             // The poller may lag, so a call that is out of time asks the kernel once more.
             let waited = match turn.place.as_ref().filter(|place| place.has_neighbour(&Call::enter())) {
                 Some(place) => record.park_behind(parker, &want, place, limit),
-                None => record.park(parker, &want, seen, limit),
+                // A writer that has not tried is owed no edge: the one ahead, on another loop, may just have finished.
+                None => record.park(parker, &want, seen.filter(|_| is_read || !is_futile), limit),
             };
             match waited {
                 Ok(is_in_time) => is_last_try = !is_in_time,
@@ -96,7 +99,6 @@ fn is_stream(record: &Record) -> bool {
 }
 
 /// Writers take turns, so that none cuts into another's message.
-#[derive(Default)]
 struct Turn {
     place: Option<Place>,
     has_begun: bool,

@@ -41,15 +41,22 @@ hooks! {
     fn recvmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int, timeout: *mut timespec) -> c_int => {
         provided(timeout.is_null())?;
         let is_whole = flags & libc::MSG_WAITFORONE == 0;
-        receive_batch(fd, (count, is_whole), flags, |done, flags| {
-            real::recvmmsg(fd, list.add(done as usize), count - done, flags, timeout)
-        })
+        let attempt = |done, flags| real::recvmmsg(fd, list.add(done as usize), count - done, flags, timeout);
+        batch(fd, Read, count, flags, attempt, |_| is_whole)
     };
-    fn sendmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int => send_batch(fd, list, count, flags);
+    fn sendmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int => {
+        let count = count.min(libc::UIO_MAXIOV as c_uint);
+        let attempt = |done, flags| real::sendmmsg(fd, list.add(done as usize), count - done, flags);
+        batch(fd, Write, count, flags, attempt, |last| send_rest(fd, &mut *list.add(last), flags))
+    };
     fn sendfile(to: c_int, from: c_int, at: *mut off_t, length: usize) -> isize => {
         Parker::here()?;
         provided(file::kind_of(to)? == file::Kind::Socket)?;
-        on_socket(to, Write, length, 0, |done, _| without_blocking(to, || checked(real::sendfile(to, from, at, length - done))))
+        on_socket(to, Write, length, 0, |done, flags| match flags & libc::MSG_NOSIGNAL {
+            0 => without_blocking(to, || checked(real::sendfile(to, from, at, length - done))),
+            // The connection is severed, and this call has no flag against SIGPIPE.
+            _ => Err(Errno(libc::EPIPE)),
+        })
     };
 
     // libc ends the program when the buffer is too small.
@@ -89,9 +96,14 @@ fn on_socket(
     flags: c_int,
     attempt: impl FnMut(usize, c_int) -> Answer<isize>,
 ) -> Answer<isize> {
+    run_on(fd, Transfer { direction, length, flags, has_turn: false }, attempt)
+}
+
+#[inline(always)]
+fn run_on(fd: c_int, transfer: Transfer, attempt: impl FnMut(usize, c_int) -> Answer<isize>) -> Answer<isize> {
     // The kernel never waits for these.
-    provided(direction == Write || flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0)?;
-    Transfer { direction, length, flags }.run(Parker::here()?, Record::open(fd)?, attempt)
+    provided(transfer.direction == Write || transfer.flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) == 0)?;
+    transfer.run(Parker::here()?, Record::open(fd)?, attempt)
 }
 
 // The pointers of the functions below are those of libc's caller.
@@ -132,48 +144,42 @@ fn bare_header(list: &[iovec]) -> msghdr {
     msghdr { msg_iov: list.as_ptr().cast_mut(), msg_iovlen: list.len(), ..unsafe { std::mem::zeroed() } }
 }
 
-/// One transfer, in units of whole messages, so that it is one turn. A stream may take part of a message.
-unsafe fn send_batch(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> Answer<c_int> {
-    // SAFETY: see above. Only messages that the kernel has accepted are read.
-    unsafe {
-        let parts =
-            |message: &mmsghdr| vectors(message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen).unwrap_or_default();
-        let mut is_halfway = false;
-        let sent = on_socket(fd, Write, count as usize, flags, |done, flags| {
-            let next = list.add(done);
-            let begun = if is_halfway {
-                let rest = remainder(parts(&*next), (*next).msg_len as usize);
-                (*next).msg_len += checked(real::sendmsg(fd, &mut bare_header(&rest), flags))? as c_uint;
-                1
-            } else {
-                checked(real::sendmmsg(fd, next, count - done as c_uint, flags))? as usize
-            };
-            let last = begun.checked_sub(1).map(|last| &*next.add(last));
-            is_halfway = last.is_some_and(|last| (last.msg_len as usize) < total(parts(last)));
-            if is_halfway && begun == 1 {
-                Err(Errno(libc::EAGAIN))
-            } else {
-                Ok(begun as isize - isize::from(is_halfway))
-            }
+/// A stream may take only part of a batch's last message. Says whether all of it has gone.
+unsafe fn send_rest(fd: c_int, message: &mut mmsghdr, flags: c_int) -> bool {
+    // SAFETY: see above.
+    let list = unsafe { vectors(message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen) }.unwrap_or_default();
+    let rest = remainder(list, message.msg_len as usize);
+    if !rest.is_empty() {
+        // The kernel raises no SIGPIPE for a message that it has begun.
+        let (length, flags) = (total(&rest), flags | libc::MSG_NOSIGNAL);
+        let sent = run_on(fd, Transfer { direction: Write, length, flags, has_turn: true }, |done, flags| {
+            // SAFETY: see above.
+            checked(unsafe { real::sendmsg(fd, &mut bare_header(&remainder(&rest, done)), flags) })
         });
-        let sent = if is_halfway && sent == Err(Errno(libc::EAGAIN)) { 0 } else { sent? };
-        Ok(sent as c_int + c_int::from(is_halfway))
+        message.msg_len += sent.unwrap_or(0) as c_uint;
     }
+    message.msg_len as usize == total(list)
 }
 
-fn receive_batch(
+/// Each part has the socket's whole timeout, and all are one turn. `may_go_on` is given the index of a part's last message.
+fn batch(
     fd: c_int,
-    (count, is_whole): (c_uint, bool),
+    direction: Direction,
+    count: c_uint,
     flags: c_int,
     attempt: impl Fn(c_uint, c_int) -> c_int,
+    mut may_go_on: impl FnMut(usize) -> bool,
 ) -> Answer<c_int> {
     let mut done = 0;
     loop {
-        match on_socket(fd, Read, 1, flags, |_, flags| checked(attempt(done, flags) as isize)) {
-            Ok(more) if more > 0 && is_whole && done + (more as c_uint) < count => done += more as c_uint,
-            Ok(more) => return Ok(done as c_int + more as c_int),
-            Err(refusal) if done == 0 || refusal == Errno(libc::ECANCELED) => return Err(refusal),
-            Err(_) => return Ok(done as c_int),
+        let part = Transfer { direction, length: 1, flags, has_turn: done != 0 };
+        let more = match run_on(fd, part, |_, flags| checked(attempt(done, flags) as isize)) {
+            Err(refusal) if done == 0 => return Err(refusal),
+            more => more.unwrap_or(0) as c_uint,
+        };
+        done += more;
+        if more == 0 || !may_go_on(done as usize - 1) || done == count {
+            return Ok(done as c_int);
         }
     }
 }
