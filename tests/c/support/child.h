@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../harness.h"
+#include "process.h"
 
 #include <signal.h>
 #include <sys/mman.h>
@@ -14,10 +15,22 @@ typedef struct {
     char errors[8000];
 } child;
 
+// qemu-user's child can inherit a lock of the emulator's from a thread that is at work. Some cases
+// keep one so on purpose, which is why this gives up.
+static inline void let_emulated_threads_rest(void) {
+    if (!getenv("SUITE_EMULATOR"))
+        return;
+    for (int looks = 0, quiet_looks = 0; looks < 200 && quiet_looks < 5; looks++) {
+        usleep(5000);
+        quiet_looks = find_threads(") R ", NULL) ? 0 : quiet_looks + 1;
+    }
+}
+
 static inline child start_child(void (*body)(void)) {
     child started;
     memset(&started, 0, sizeof started);
     CHECK_SYS(started.errors_fd = memfd_create("stderr", MFD_CLOEXEC));
+    let_emulated_threads_rest();
     CHECK_SYS(started.pid = fork());
     if (started.pid == 0) {
         CHECK_SYS(dup2(started.errors_fd, STDERR_FILENO));
