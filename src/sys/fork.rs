@@ -1,6 +1,6 @@
 //! The fork generation, by which a child tells its parent's state from its own, and holding a fork off.
 //!
-//! Work that [`holds_off`] a fork counts itself and then looks for forkers; a forker does the reverse. Both are `SeqCst`,
+//! Work that passes a [`Gate`] counts itself and then looks for forkers; a forker does the reverse. Both are `SeqCst`,
 //! so one sees the other and waits. A forker first lets such work go that waits already, as forks may overlap without end.
 
 use super::clock::{self, MICROSECOND, SECOND};
@@ -12,9 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 const PATIENCE: i64 = 5 * SECOND;
 
 static GENERATION: AtomicU32 = AtomicU32::new(1);
-static HOLDERS: AtomicU32 = AtomicU32::new(0);
-static FORKERS: AtomicU32 = AtomicU32::new(0);
-static KEPT_WAITING: AtomicU32 = AtomicU32::new(0);
+static GATE: Gate = Gate::new();
 
 thread_local! {
     /// The process that this thread is forking. The handlers of a library that was loaded earlier run within gort's,
@@ -63,45 +61,71 @@ fn wait_for(is_ready: impl Fn() -> bool) -> bool {
     true
 }
 
+/// Keeps work and forks apart.
+pub struct Gate {
+    holders: AtomicU32,
+    forkers: AtomicU32,
+    kept_waiting: AtomicU32,
+}
+
+impl Gate {
+    pub const fn new() -> Self {
+        Self { holders: AtomicU32::new(0), forkers: AtomicU32::new(0), kept_waiting: AtomicU32::new(0) }
+    }
+
+    pub fn pass<R>(&self, work: impl FnOnce() -> R) -> R {
+        let is_clear = || self.forkers.load(Ordering::SeqCst) == 0;
+        self.holders.fetch_add(1, Ordering::SeqCst);
+        if !is_clear() {
+            self.kept_waiting.fetch_add(1, Ordering::Relaxed);
+            let mut is_patient = true;
+            while is_patient && !is_clear() {
+                self.holders.fetch_sub(1, Ordering::SeqCst);
+                is_patient = wait_for(is_clear);
+                self.holders.fetch_add(1, Ordering::SeqCst);
+            }
+            self.kept_waiting.fetch_sub(1, Ordering::Relaxed);
+        }
+        let result = work();
+        self.holders.fetch_sub(1, Ordering::SeqCst);
+        result
+    }
+
+    pub fn shut(&self) {
+        wait_for(|| self.kept_waiting.load(Ordering::Relaxed) == 0);
+        self.forkers.fetch_add(1, Ordering::SeqCst);
+        wait_for(|| self.holders.load(Ordering::SeqCst) == 0);
+    }
+
+    pub fn open(&self) {
+        self.forkers.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    /// For a forked child.
+    pub fn reset(&self) {
+        [&self.holders, &self.forkers, &self.kept_waiting].iter().for_each(|count| count.store(0, Ordering::Relaxed));
+    }
+}
+
 /// For work whose locks or state a child could not recover, such as the loader's. Call it outside the runtime.
 pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
     match FORKING.get() {
         Some(parent) if parent != std::process::id() => return work(),
         Some(_) => resume_parent(),
-        None => return among_other_forks(work),
+        None => return GATE.pass(work),
     }
-    let result = among_other_forks(work);
+    let result = GATE.pass(work);
     prepare();
-    result
-}
-
-fn among_other_forks<R>(work: impl FnOnce() -> R) -> R {
-    let is_clear = || FORKERS.load(Ordering::SeqCst) == 0;
-    HOLDERS.fetch_add(1, Ordering::SeqCst);
-    if !is_clear() {
-        KEPT_WAITING.fetch_add(1, Ordering::Relaxed);
-        let mut is_patient = true;
-        while is_patient && !is_clear() {
-            HOLDERS.fetch_sub(1, Ordering::SeqCst);
-            is_patient = wait_for(is_clear);
-            HOLDERS.fetch_add(1, Ordering::SeqCst);
-        }
-        KEPT_WAITING.fetch_sub(1, Ordering::Relaxed);
-    }
-    let result = work();
-    HOLDERS.fetch_sub(1, Ordering::SeqCst);
     result
 }
 
 pub extern "C" fn prepare() {
     FORKING.set(Some(std::process::id()));
-    wait_for(|| KEPT_WAITING.load(Ordering::Relaxed) == 0);
-    FORKERS.fetch_add(1, Ordering::SeqCst);
-    wait_for(|| HOLDERS.load(Ordering::SeqCst) == 0);
+    GATE.shut();
 }
 
 pub extern "C" fn resume_parent() {
-    FORKERS.fetch_sub(1, Ordering::SeqCst);
+    GATE.open();
     FORKING.set(None);
 }
 
@@ -109,6 +133,6 @@ pub extern "C" fn resume_parent() {
 pub fn begin_child() {
     super::heap::recover_after_fork();
     GENERATION.fetch_add(1, Ordering::Relaxed);
-    [&HOLDERS, &FORKERS, &KEPT_WAITING].iter().for_each(|count| count.store(0, Ordering::Relaxed));
+    GATE.reset();
     FORKING.set(None);
 }

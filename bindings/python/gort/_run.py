@@ -44,6 +44,7 @@ def run_root(call: Callable[[], T], *, is_on_one_loop: bool) -> T:
 @functools.cache
 def _prepare() -> None:
     _native.prepare()
+    os.register_at_fork(before=_native.before_fork, after_in_parent=_native.after_fork)
     gc.callbacks.insert(0, _native.before_collection)
     if sys.version_info >= (3, 12):
         # Lets a cancelled hooked call raise Cancelled in place of its driver's error. 3 and 4 are nobody's by custom.

@@ -149,6 +149,56 @@ def test_ctrl_c_interrupts_a_wait_outside_run_after_the_wakeup_descriptor_was_cl
     assert (status, errors.splitlines()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
 
 
+def test_children_are_forked_while_other_threads_begin_blocking_calls():
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        def churn():
+            while True:
+                gort.check_cancelled()
+                gort.blocking(int)
+        def fork():
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            try:
+                with gort.Group(timeout=20):
+                    assert os.waitpid(child, 0)[1] == 0
+            except TimeoutError:
+                os.kill(child, signal.SIGKILL)
+                raise
+        def main():
+            with gort.Group() as group:
+                for _ in range(16):
+                    group.go(churn)
+                deadline = time.monotonic() + 2
+                while time.monotonic() < deadline:
+                    fork()
+                group.cancel()
+        gort.run(main)
+    """
+    assert run_script(script) == (0, "", "")
+
+
+def test_goroutines_begin_while_another_is_parked_in_a_fork_handler():
+    script = """
+        import warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        gort.set_max_procs(1)
+        os.register_at_fork(before=lambda: time.sleep(0.05))
+        def begin_others():
+            time.sleep(0.01)
+            gort.go(time.sleep, 0).join()
+        def main():
+            gort.go(begin_others)
+            start = time.monotonic()
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            print(os.waitpid(child, 0)[1], time.monotonic() - start < 4)
+        gort.run(main)
+    """
+    assert run_script(script) == (0, "0 True\n", "")
+
+
 def test_a_child_is_forked_while_a_goroutine_changes_threadings_table():
     script = """
         import warnings

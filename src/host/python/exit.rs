@@ -19,6 +19,7 @@
 //! where it waits for none. The closer gives up on code that runs on, which is then as any daemon thread's.
 
 use super::api::api;
+use super::fork_gate;
 use super::state::{State, interpreter, without_gil};
 use crate::hooks::Redirect;
 use crate::sys::clock::{self, MILLISECOND, NEVER, SECOND};
@@ -116,8 +117,11 @@ pub fn write_to_state<R>(is_attached: bool, work: impl FnOnce() -> R) -> R {
 #[inline(never)]
 pub fn make_state(is_attached: bool) -> State {
     let make = || (api().PyThreadState_New)((api().PyInterpreterState_Main)());
-    let state =
-        if is_attached && !interpreter().is_free_threaded { make() } else { pass_gate(&STEPS, is_attached, make) };
+    let state = match (is_attached, interpreter().is_free_threaded) {
+        (true, false) => make(),
+        (true, true) => pass_gate(&STEPS, true, make),
+        (false, _) => pass_gate(&STEPS, false, || fork_gate::between_forks(make)),
+    };
     state.unwrap_or_else(|| crate::sys::message::abort(format_args!("no memory for a thread state")))
 }
 
@@ -184,6 +188,7 @@ pub fn watch_forks() {
             .iter()
             .for_each(|count| count.store(0, Ordering::Relaxed));
         IS_BUSY.set(false);
+        fork_gate::forget();
         if !is_closer() {
             CLOSER.store(0, Ordering::Relaxed);
         }

@@ -10,6 +10,7 @@ mod channel;
 mod class;
 mod current;
 mod exit;
+mod fork_gate;
 mod frames;
 mod gil;
 mod goroutine;
@@ -133,6 +134,7 @@ fn fill(module: Obj, support: Obj) -> Py<Result<(), String>> {
         run::functions,
         select::functions,
         task::functions,
+        fork_gate::functions,
         registry::functions,
         signals::functions,
         wait::functions,
