@@ -41,7 +41,11 @@ hooks! {
     fn recvmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int, timeout: *mut timespec) -> c_int => {
         provided(timeout.is_null())?;
         let is_whole = flags & libc::MSG_WAITFORONE == 0;
-        let attempt = |done, flags| real::recvmmsg(fd, list.add(done as usize), count - done, flags, timeout);
+        let attempt = |done, flags| match done {
+            // Reading would take the socket's error, which is for the next call.
+            1.. if crate::sys::poll::is_ready(fd, 0) == Ok(true) => 0,
+            _ => real::recvmmsg(fd, list.add(done as usize), count - done, flags, timeout),
+        };
         batch(fd, Read, count, flags, attempt, |_| is_whole)
     };
     fn sendmmsg(fd: c_int, list: *mut mmsghdr, count: c_uint, flags: c_int) -> c_int => {
@@ -152,11 +156,12 @@ unsafe fn send_rest(fd: c_int, message: &mut mmsghdr, flags: c_int) -> bool {
     if !rest.is_empty() {
         // The kernel raises no SIGPIPE for a message that it has begun.
         let (length, flags) = (total(&rest), flags | libc::MSG_NOSIGNAL);
-        let sent = run_on(fd, Transfer { direction: Write, length, flags, has_turn: true }, |done, flags| {
+        // The length tells the caller how it ended.
+        let _ = run_on(fd, Transfer { direction: Write, length, flags, has_turn: true }, |done, flags| {
             // SAFETY: see above.
             checked(unsafe { real::sendmsg(fd, &mut bare_header(&remainder(&rest, done)), flags) })
+                .inspect(|&sent| message.msg_len += sent as c_uint)
         });
-        message.msg_len += sent.unwrap_or(0) as c_uint;
     }
     message.msg_len as usize == total(list)
 }

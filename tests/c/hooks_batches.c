@@ -69,6 +69,52 @@ HOOKED_TEST(a_cancelled_batch_keeps_the_datagrams_that_it_has_received) {
     CHECK_EQ(bulk[0], 'x');
 }
 
+static int read_half(UNUSED void *arg) {
+    static char sink[BULK / 2];
+    return OUTCOME(recv(ends[0], sink, sizeof sink, MSG_WAITALL));
+}
+
+static int cancel_after_half(void *group) {
+    CHECK_EQ(read_half(NULL), BULK / 2);
+    gort_group_cancel(group);
+    return 0;
+}
+
+HOOKED_TEST(a_cancelled_message_has_the_length_that_was_sent) {
+    prepare(SOCK_STREAM, BULK);
+    gort_group *group = gort_group_new();
+    task *canceller = start(GOROUTINE, cancel_after_half, group);
+    CHECK_OK(gort_group_enter(group));
+    CHECK_EQ(send_messages(AS_ARG(1)), 1);
+    CHECK_OK(gort_group_leave(group));
+    CHECK_EQ(finish(canceller), 0);
+    CHECK_THAT(messages[0].msg_len, >=, BULK / 2);
+    CHECK_THAT(messages[0].msg_len, <, BULK);
+    gort_group_free(group);
+}
+
+static int receive_two(UNUSED void *arg) { return OUTCOME(recvmmsg(ends[0], messages, 2, 0, NULL)); }
+
+HOOKED_TEST(an_error_that_ends_a_batch_is_kept_for_the_next_call) {
+    prepare(SOCK_DGRAM, 1);
+    struct sockaddr_in addresses[2];
+    for (int i = 0; i < 2; i++) {
+        socklen_t size = sizeof *addresses;
+        addresses[i] = (struct sockaddr_in){AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        CHECK_SYS(ends[i] = socket(AF_INET, SOCK_DGRAM, 0));
+        CHECK_SYS(bind(ends[i], (struct sockaddr *)&addresses[i], size));
+        CHECK_SYS(getsockname(ends[i], (struct sockaddr *)&addresses[i], &size));
+    }
+    for (int i = 0; i < 2; i++)
+        CHECK_SYS(connect(ends[i], (struct sockaddr *)&addresses[1 - i], sizeof *addresses));
+    CHECK_EQ(send(ends[1], "x", 1, 0), 1);
+    task *receiver = start_parked(GOROUTINE, receive_two, NULL);
+    CHECK_SYS(close(ends[1]));
+    CHECK_EQ(send(ends[0], "y", 1, 0), 1);
+    CHECK_EQ(finish(receiver), 1);
+    CHECK_ERRNO(recv(ends[0], bulk, 1, MSG_DONTWAIT), ECONNREFUSED);
+}
+
 static int send_file(UNUSED void *arg) {
     int file = memfd_create("bulk", 0);
     CHECK_SYS(ftruncate(file, BULK));
