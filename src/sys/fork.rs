@@ -73,22 +73,34 @@ impl Gate {
         Self { holders: AtomicU32::new(0), forkers: AtomicU32::new(0), kept_waiting: AtomicU32::new(0) }
     }
 
-    pub fn pass<R>(&self, work: impl FnOnce() -> R) -> R {
-        let is_clear = || self.forkers.load(Ordering::SeqCst) == 0;
+    /// `waiting` is given the wait for the gate to open, if there is one. `work` may itself fork.
+    pub fn pass<R>(&self, waiting: impl FnOnce(&dyn Fn()), work: impl FnOnce() -> R) -> R {
         self.holders.fetch_add(1, Ordering::SeqCst);
-        if !is_clear() {
-            self.kept_waiting.fetch_add(1, Ordering::Relaxed);
-            let mut is_patient = true;
-            while is_patient && !is_clear() {
-                self.holders.fetch_sub(1, Ordering::SeqCst);
-                is_patient = wait_for(is_clear);
-                self.holders.fetch_add(1, Ordering::SeqCst);
-            }
-            self.kept_waiting.fetch_sub(1, Ordering::Relaxed);
+        if !self.is_open() {
+            waiting(&|| self.wait_to_pass());
         }
+        let entered_in = generation();
         let result = work();
-        self.holders.fetch_sub(1, Ordering::SeqCst);
+        if entered_in == generation() {
+            self.holders.fetch_sub(1, Ordering::SeqCst);
+        }
         result
+    }
+
+    fn is_open(&self) -> bool {
+        self.forkers.load(Ordering::SeqCst) == 0
+    }
+
+    /// The caller is counted before and after.
+    fn wait_to_pass(&self) {
+        self.kept_waiting.fetch_add(1, Ordering::Relaxed);
+        let mut is_patient = true;
+        while is_patient && !self.is_open() {
+            self.holders.fetch_sub(1, Ordering::SeqCst);
+            is_patient = wait_for(|| self.is_open());
+            self.holders.fetch_add(1, Ordering::SeqCst);
+        }
+        self.kept_waiting.fetch_sub(1, Ordering::Relaxed);
     }
 
     pub fn shut(&self) {
@@ -112,9 +124,9 @@ pub fn holds_off<R>(work: impl FnOnce() -> R) -> R {
     match FORKING.get() {
         Some(parent) if parent != std::process::id() => return work(),
         Some(_) => resume_parent(),
-        None => return GATE.pass(work),
+        None => return GATE.pass(|wait| wait(), work),
     }
-    let result = GATE.pass(work);
+    let result = GATE.pass(|wait| wait(), work);
     prepare();
     result
 }

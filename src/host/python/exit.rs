@@ -120,14 +120,18 @@ pub fn make_state(is_attached: bool) -> State {
     let state = match (is_attached, interpreter().is_free_threaded) {
         (true, false) => make(),
         (true, true) => pass_gate(&STEPS, true, make),
-        (false, _) => pass_gate(&STEPS, false, || fork_gate::between_forks(make)),
+        (false, _) => pass_gate(&STEPS, false, || fork_gate::between_forks(false, make)),
     };
     state.unwrap_or_else(|| crate::sys::message::abort(format_args!("no memory for a thread state")))
 }
 
 /// Runs `work`, which clears and deletes the attached state.
 pub fn destroy_state(work: impl FnOnce()) {
-    if interpreter().is_free_threaded { pass_gate(&DESTRUCTIONS, true, work) } else { work() }
+    if interpreter().is_free_threaded {
+        fork_gate::between_forks(true, || pass_gate(&DESTRUCTIONS, true, work));
+    } else {
+        work();
+    }
 }
 
 pub fn close_gate() {
